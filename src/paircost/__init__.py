@@ -1,0 +1,1 @@
+"""Paired, pre-registered cost experiments for coding agents."""

@@ -1,0 +1,3 @@
+from paircost.cli import main
+
+main()

@@ -1,0 +1,39 @@
+"""Errors that reach the user as one message and an exit status."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class PaircostError(Exception):
+    exit_status = 1
+
+
+class CheckFailedError(PaircostError):
+    exit_status = 1
+
+
+class BadInputError(PaircostError):
+    exit_status = 2
+
+
+class StoppedEarlyError(PaircostError):
+    exit_status = 3
+
+
+class FreezeBrokenError(PaircostError):
+    exit_status = 4
+
+
+def suggest(unknown: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else lists them."""
+    names = list(known)
+    if nearest := get_close_matches(unknown.lower(), names, n=1):
+        return f"Did you mean `{nearest[0]}`?"
+    return f"Known: {some(names, 25)}."
+
+
+def some(names: Iterable[str], most: int = 8) -> str:
+    """A list short enough for a message."""
+    listed = list(names)
+    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + rest

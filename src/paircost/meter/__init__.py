@@ -1,0 +1,1 @@
+"""The local proxy that every model call passes through."""

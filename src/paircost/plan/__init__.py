@@ -1,0 +1,1 @@
+"""The plan, its tasks and its lock."""

@@ -1,0 +1,129 @@
+"""The plan: everything that is decided before the data."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from paircost.errors import suggest
+from paircost.plan.design import Design
+from paircost.plan.fields import Command, Count, Dollars, Environment, Name, Seconds, Table, Text, Upstream, Variable
+from paircost.pricing.card import PriceCard
+from paircost.record.rows import CostBasis
+
+
+class Limits(Table):
+    cap_usd: Dollars
+    trial_cap_usd: Dollars | None = None
+    trial_timeout_s: Seconds = 1800
+    gate_timeout_s: Seconds = 600
+    hook_timeout_s: Seconds = 120
+    ledger_wait_s: Seconds = 30
+    reruns: Count = 3
+
+
+class McpServer(Table):
+    command: Text
+    args: list[str] = []
+    env: Environment = {}
+
+
+class Arm(Table):
+    agent: Literal["claude-code", "codex", "gemini", "opencode", "shell", "command"]
+    model: Text | None = None
+    effort: Text | None = None
+    cache_ttl: Literal["5m", "1h"] | None = None
+    command: Command | None = None
+    args: list[str] = []
+    env: Environment = {}
+    plugins: list[Text] = []
+    mcp_servers: dict[Name, McpServer] = {}
+    skills: list[Text] = []
+    instructions: list[Text] = []
+    expose: list[Text] = []
+    upstream: Upstream | None = None
+    key_env: Variable | None = None
+    cost: CostBasis | None = None
+    setup: Command | None = None
+    teardown: Command | None = None
+    refuse_tenants: list[str] = []
+    ledger: Command | None = None
+
+    @property
+    def cost_basis(self) -> CostBasis:
+        return self.cost or ("ledger" if self.ledger else "meter")
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.agent == "command" and self.command is None:
+            raise ValueError('`command` is required with agent = "command"')
+        if self.agent != "command" and self.model is None:
+            raise ValueError("`model` is required")
+        if self.cost == "ledger" and self.ledger is None:
+            raise ValueError('cost = "ledger" needs a `ledger` hook')
+        if self.setup is None and (self.teardown or self.refuse_tenants):
+            raise ValueError("`teardown` and `refuse_tenants` need a `setup` hook")
+        return self
+
+
+class Freeze(Table):
+    probe: Command
+    commit: Text | None = None
+    repo: Text | None = None
+    ignore: list[str] = []
+
+    @model_validator(mode="after")
+    def _can_compare(self) -> Self:
+        if self.ignore and not (self.repo and self.commit):
+            raise ValueError("`ignore` needs `repo` and `commit`, to compare the deployed commit with the frozen one")
+        return self
+
+
+class Gate(Table):
+    name: Name
+    run: Command
+
+
+class Workload(Table):
+    prompt: Text
+    follow_ups: list[Text] = []
+    gates: Annotated[list[Gate], Field(min_length=1)]
+    fixture: Text | None = None
+    oracle: Text | None = None
+    solution: Command | None = None
+    deliver: Annotated[list[Text], Field(min_length=1)] | None = None
+    pairs: Annotated[Count, Field(ge=1)] | None = None
+    tasks: Text | None = None
+    sample: Annotated[Count, Field(ge=1)] | None = None
+    repeats: Annotated[Count, Field(ge=1)] | None = None
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if self.tasks and self.pairs:
+            raise ValueError("a pool has a pair for each task and repeat: use `sample` and `repeats`, not `pairs`")
+        if not self.tasks and (self.sample or self.repeats):
+            raise ValueError("`sample` and `repeats` belong to a pool of `tasks`: for one task, use `pairs`")
+        if len({gate.name for gate in self.gates}) < len(self.gates):
+            raise ValueError("two `gates` have the same name")
+        return self
+
+
+class Plan(Table):
+    name: Name
+    question: str = ""
+    baseline: str
+    design: Design = Design()
+    limits: Limits
+    arms: Annotated[dict[Name, Arm], Field(min_length=2)]
+    freeze: Freeze | None = None
+    workloads: Annotated[dict[Name, Workload], Field(min_length=1)]
+    prices: dict[str, PriceCard] = {}
+
+    @property
+    def arm_order(self) -> list[str]:
+        return [self.baseline, *(name for name in self.arms if name != self.baseline)]
+
+    @model_validator(mode="after")
+    def _baseline_is_an_arm(self) -> Self:
+        if self.baseline not in self.arms:
+            raise ValueError(f"`baseline` names no arm. {suggest(self.baseline, self.arms)}")
+        return self

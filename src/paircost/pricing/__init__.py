@@ -1,0 +1,1 @@
+"""Token classes and frozen prices."""

@@ -1,0 +1,41 @@
+"""The prices of one run."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
+
+from paircost.pricing.card import NoPriceError, PriceCard
+from paircost.pricing.tokens import Usage
+
+_SNAPSHOT_SUFFIX = re.compile(r"([-@]20\d{6}|-20\d\d-\d\d-\d\d|-latest)$")
+
+
+def undated(model: str) -> str:
+    """A model's name without the date of its snapshot, which replies add and requests often leave out."""
+    return _SNAPSHOT_SUFFIX.sub("", model)
+
+
+class PriceBook:
+    """Fixed cards, with `look_up` for a model that they do not name. A card once used never changes."""
+
+    def __init__(
+        self, cards: Mapping[str, PriceCard], look_up: Callable[[str], PriceCard | None] = lambda _model: None
+    ) -> None:
+        self._cards = dict(cards)
+        self._looked_up: dict[str, PriceCard] = {}
+        self._look_up = look_up
+
+    def card(self, model: str) -> PriceCard:
+        card = self._cards.get(model) or self._cards.get(undated(model)) or self._looked_up.get(model)
+        if card is None:
+            card = self._look_up(model)
+            if card is None:
+                raise NoPriceError(model)
+            self._looked_up[model] = card
+        return card
+
+    def itemise(self, usage: Usage) -> dict[str, Decimal]:
+        return self.card(usage.model).itemise(usage)
+
+    def cost(self, usages: Iterable[Usage]) -> Decimal:
+        return sum((usd for usage in usages for usd in self.itemise(usage).values()), Decimal(0))

@@ -1,0 +1,89 @@
+"""One model's list prices, and the arithmetic on them."""
+
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+
+from paircost.errors import BadInputError
+from paircost.pricing.tokens import TOKEN_CLASSES, Usage
+
+Price = Annotated[Decimal, Field(ge=0, le=1_000_000)]
+MILLION = 1_000_000
+THOUSAND = 1_000
+
+
+class NoPriceError(BadInputError):
+    """Something was, or would be, billed at a rate that nobody has stated."""
+
+    def __init__(self, model: str, key: str | None = None) -> None:
+        table = f'[prices."{model}"]'
+        super().__init__(
+            f"There is no `{key}` price for the model {model}. State it under {table}."
+            if key
+            else f"There is no price for the model {model}. Use its full name, or state its `input` and `output` "
+            f"prices in USD per million tokens under {table} (0 for a local model)."
+        )
+
+
+class Rates(BaseModel):
+    """USD per million tokens. A rate that is left out is unknown."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    input: Price
+    output: Price
+    cache_read: Price | None = None
+    cache_write_5m: Price | None = None
+    cache_write_1h: Price | None = None
+
+    def of(self, token_class: str) -> Decimal | None:
+        rate: Decimal | None = getattr(self, token_class)
+        # Where fresh input is free, as on a local model, cached input is too.
+        return self.input if rate is None and self.input == 0 else rate
+
+    def dearest_input(self) -> Decimal:
+        return max(self.of(name) or Decimal(0) for name in TOKEN_CLASSES if name != "output")
+
+
+class LongContextRates(Rates):
+    """Rates for the whole of a call whose prompt, cached tokens included, is longer than `above`."""
+
+    above: PositiveInt
+
+
+class Tariff(Rates):
+    long_context: list[LongContextRates] = []
+
+    def for_prompt(self, prompt_tokens: int) -> Rates:
+        passed = [rates for rates in self.long_context if prompt_tokens > rates.above]
+        return max(passed, key=lambda rates: rates.above) if passed else self
+
+
+class PriceCard(Tariff):
+    tiers: dict[str, Tariff] = {}
+    web_searches: Price | None = None  # USD per thousand
+    file_searches: Price | None = None
+    max_output_tokens: PositiveInt | None = None
+    context_window: PositiveInt | None = None
+
+    def tariff(self, model: str, tier: str | None) -> Tariff:
+        if tier is None:
+            return self
+        if tier not in self.tiers:
+            raise NoPriceError(model, f"tiers.{tier}")
+        return self.tiers[tier]
+
+    def itemise(self, usage: Usage) -> dict[str, Decimal]:
+        """USD for each token class and tool fee that the usage holds."""
+        rates = self.tariff(usage.model, usage.tier).for_prompt(usage.tokens.prompt)
+        items = [(name, count, rates.of(name), MILLION) for name, count in usage.tokens.by_class().items()]
+        items.append(("web_searches", usage.web_searches, self.web_searches, THOUSAND))
+        items.append(("file_searches", usage.file_searches, self.file_searches, THOUSAND))
+        costs = {}
+        for name, count, rate, per in items:
+            if count:
+                if rate is None:
+                    raise NoPriceError(usage.model, name)
+                costs[name] = count * rate / per
+        return costs

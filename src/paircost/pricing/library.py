@@ -1,0 +1,101 @@
+"""List prices from the genai-prices library, turned into cards that a lock can hold."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from paircost.pricing.book import undated
+from paircost.pricing.card import PriceCard
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, ModelPrice, Provider
+
+_RATE_KEYS = {
+    "input": "input_mtok",
+    "output": "output_mtok",
+    "cache_read": "cache_read_mtok",
+    "cache_write_5m": "cache_write_mtok",
+    "cache_write_1h": "cache_write_1h_mtok",
+}
+# A card cannot express these charges, so a model that has one counts as unlisted.
+_UNSUPPORTED_CHARGES = ("requests_kcount", "output_reasoning_mtok", "output_citation_mtok")
+
+
+def list_price(model: str, on: date, upstream: str | None = None) -> PriceCard | None:
+    """The price at the provider that `upstream` names, or else at the model's maker."""
+    name = model.lower()
+    provider = provider_at(upstream) or next(
+        (maker for maker in _providers() if maker.model_match and maker.model_match.is_match(name)), None
+    )
+    info = provider.find_model(name, all_providers=_providers()) if provider else None
+    if info is None or not {name, undated(name)} & {info.id.lower(), *_exact_names(info.match, name)}:
+        return None
+    return _card(info, on)
+
+
+def provider_at(upstream: str | None) -> "Provider | None":
+    if upstream is None:
+        return None
+    return next((provider for provider in _providers() if re.match(provider.api_pattern, upstream)), None)
+
+
+def _providers() -> "list[Provider]":
+    from genai_prices.data import providers  # a third of a second, which a locked run seldom needs
+
+    return providers
+
+
+def _exact_names(clause: Any, name: str) -> Iterator[str]:
+    """The names that a match rule spells out. Its prefix rules would also price any unknown longer name."""
+    for kind, value in vars(clause).items():
+        if kind in ("or_", "and_"):
+            for inner in value:
+                yield from _exact_names(inner, name)
+        elif kind != "regex":
+            yield value.lower()
+        elif re.fullmatch(value, name):
+            yield name
+
+
+def _card(info: "ModelInfo", on: date) -> PriceCard | None:
+    # With off-peak discounts, the peak rate: the hour at which a trial ran must not move its cost.
+    hours = [datetime.combine(on, time(hour), UTC) for hour in range(24)]
+    peak = max(hours, key=lambda moment: _rate(info.get_prices(moment).input_mtok, 0) or 0)
+    prices = info.get_prices(peak)
+    if prices.input_mtok is None or any(getattr(prices, key) for key in _UNSUPPORTED_CHARGES):
+        return None
+    tiers = {
+        tier: _tariff(info.get_prices(peak, variant.when))
+        for variant in info.price_variants or ()
+        for key, tier in variant.when.items()
+        if key in ("speed", "service_tier") and tier != "default" and len(variant.when) == 1
+    }
+    return PriceCard(
+        **_tariff(prices),
+        tiers=tiers,  # type: ignore[arg-type]
+        web_searches=_rate(prices.web_searches_kcount, 0),
+        file_searches=_rate(prices.storage_searches_kcount, 0),
+        context_window=info.context_window,
+    )
+
+
+def _tariff(prices: "ModelPrice") -> dict[str, Any]:
+    starts = {tier.start for key in _RATE_KEYS.values() for tier in getattr(getattr(prices, key), "tiers", ())}
+    long_context = [{"above": start, **_rates(prices, start + 1)} for start in sorted(starts)]
+    return {**_rates(prices, 0), "long_context": long_context}
+
+
+def _rates(prices: "ModelPrice", prompt_tokens: int) -> dict[str, Decimal | None]:
+    rates = {name: _rate(getattr(prices, key), prompt_tokens) for name, key in _RATE_KEYS.items()}
+    # The library lists a cache rate only where it differs from plain input, and no output rate for embeddings.
+    implied = {"cache_read": rates["input"], "cache_write_5m": rates["input"], "output": Decimal(0)}
+    return {name: implied.get(name) if rate is None else rate for name, rate in rates.items()}
+
+
+def _rate(price: Any, prompt_tokens: int) -> Decimal | None:
+    if price is None or isinstance(price, Decimal):
+        return price
+    rate: Decimal = next((tier.price for tier in reversed(price.tiers) if prompt_tokens > tier.start), price.base)
+    return rate

@@ -1,0 +1,71 @@
+"""The layout of a results folder."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from paircost.errors import BadInputError
+from paircost.record.store import Store
+
+
+@dataclass(frozen=True)
+class TrialFolder:
+    path: Path
+
+    @property
+    def stdout(self) -> Path:
+        return self.path / "stdout.txt"
+
+    @property
+    def stderr(self) -> Path:
+        return self.path / "stderr.txt"
+
+    @property
+    def answer(self) -> Path:
+        return self.path / "answer.txt"
+
+    @property
+    def changed_files(self) -> Path:
+        return self.path / "changes"
+
+    @property
+    def change_list(self) -> Path:
+        return self.path / "changes.json"
+
+    def gate_output(self, score_id: str, gate: str) -> Path:
+        return self.path / f"gate-{gate}-{score_id}.txt"
+
+
+@dataclass(frozen=True)
+class ResultsFolder:
+    path: Path
+
+    @property
+    def record(self) -> Path:
+        return self.path / "record.sqlite"
+
+    @property
+    def result_document(self) -> Path:
+        return self.path / "result.md"
+
+    @property
+    def starting_parts(self) -> Path:
+        """The text behind each fingerprint, in a file named by its digest."""
+        return self.path / "starts"
+
+    def trial(self, trial_id: str) -> TrialFolder:
+        return TrialFolder(self.path / "trials" / trial_id)
+
+    @contextmanager
+    def claim(self) -> Iterator[Store]:
+        """Open the record for the one runner that may write it. The claim ends with the process."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with (self.path / "runner.lock").open("w") as claim:
+            try:
+                fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise BadInputError(f"Another paircost is running in {self.path}. Wait for it, or stop it.") from None
+            with Store(self.record, writable=True) as store:
+                yield store

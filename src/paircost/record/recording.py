@@ -1,0 +1,94 @@
+"""A whole record, read for analysis."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+
+from paircost.errors import BadInputError
+from paircost.pricing.tokens import Tokens
+from paircost.record.folder import ResultsFolder
+from paircost.record.rows import Attempt, Call, CallState, LatePrice, Score, Start, Trial
+from paircost.record.store import Store
+
+
+@dataclass(frozen=True)
+class Spend:
+    certain: Decimal = Decimal(0)
+    recorded: Decimal = Decimal(0)  # and the reserve of each call that was in flight when a runner died
+    held: Decimal = Decimal(0)  # and the worst case of every other call of unknown cost: what the cap counts
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(self.certain + other.certain, self.recorded + other.recorded, self.held + other.held)
+
+
+def trial_spend(calls: Iterable[Call]) -> Spend:
+    """What one trial's calls cost. A ledger lists the metered calls again, so the two are never added."""
+    metered, ledger = Spend(), Decimal(0)
+    for call in calls:
+        if call.source == "ledger":
+            ledger += call.cost_usd
+        else:
+            recorded = call.held_usd if call.state is CallState.PENDING else call.cost_usd
+            metered += Spend(call.cost_usd, recorded, call.held_usd)
+    return Spend(max(metered.certain, ledger), max(metered.recorded, ledger), max(metered.held, ledger))
+
+
+@dataclass(frozen=True)
+class RecordedTrial:
+    attempt: Attempt
+    trial: Trial
+    score: Score | None
+    calls: list[Call]
+
+    @property
+    def counts(self) -> bool:
+        return self.attempt.role == "measured" and self.attempt.invalid_reason is None
+
+    @property
+    def metered_calls(self) -> list[Call]:
+        return [call for call in self.calls if call.source == "meter"]
+
+    @property
+    def costed_calls(self) -> list[Call]:
+        """The calls that the trial's cost rests on."""
+        source = "ledger" if self.trial.cost_basis == "ledger" else "meter"
+        return [call for call in self.calls if call.source == source]
+
+    @property
+    def tokens(self) -> Tokens:
+        return sum((call.tokens for call in self.costed_calls), Tokens())
+
+
+@dataclass(frozen=True)
+class Recording:
+    starts: list[Start]  # never empty; the last holds the lock in force
+    attempts: list[Attempt]
+    trials: list[RecordedTrial]
+    late_prices: list[LatePrice]
+
+    @property
+    def rehearsal(self) -> bool:
+        return self.starts[0].rehearsal
+
+    @property
+    def spend(self) -> Spend:
+        return sum((trial_spend(trial.calls) for trial in self.trials), Spend())
+
+
+def read_recording(folder: ResultsFolder) -> Recording:
+    with Store(folder.record) as store, store.snapshot():
+        starts = list(store.rows(Start))
+        attempts = {attempt.id: attempt for attempt in store.rows(Attempt)}
+        latest_scores = {score.trial_id: score for score in store.rows(Score)}
+        calls = defaultdict(list)
+        for call in store.rows(Call):
+            calls[call.trial_id].append(call)
+        trials = [
+            RecordedTrial(attempts[trial.attempt_id], trial, latest_scores.get(trial.id), calls[trial.id])
+            for trial in store.rows(Trial)
+        ]
+        late_prices = list(store.rows(LatePrice))
+    if not starts:
+        raise BadInputError(f"No run has started in {folder.path}.")
+    return Recording(starts, list(attempts.values()), trials, late_prices)

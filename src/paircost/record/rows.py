@@ -1,0 +1,186 @@
+"""The rows of a record. Each class is one table, and each field one column."""
+
+import secrets
+from datetime import UTC, datetime
+from decimal import Decimal
+from enum import StrEnum
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel, Field
+
+from paircost.pricing.card import PriceCard
+from paircost.pricing.tokens import Tokens, Usage
+
+Role = Literal["warmup", "measured", "smoke"]
+CostBasis = Literal["meter", "client", "ledger"]
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Row(BaseModel):
+    table: ClassVar[str]
+
+    id: str = Field(default_factory=lambda: secrets.token_hex(8))
+    created_at: datetime = Field(default_factory=now)
+
+
+class Start(Row):
+    """One invocation of the runner."""
+
+    table = "starts"
+
+    version: str
+    rehearsal: bool
+    lock_hash: str
+    lock: dict[str, Any]  # the whole lock, with its plan, prices and amendments
+    pairs_before: int  # valid measured pairs already in the record
+    lock_committed: bool = False
+    lock_pushed: bool = False
+    sandbox: str = "none"
+
+
+class LatePrice(Row):
+    """The list price of a model that the lock does not name, such as a subagent's, fixed at its first use."""
+
+    table = "prices"
+
+    model: str
+    card: PriceCard
+
+
+class Tenant(Row):
+    table = "tenants"
+
+    workload: str
+    arm: str
+    name: str | None = None  # None until the setup hook has answered
+    torn_down: bool = False
+
+
+class InvalidReason(StrEnum):
+    UPSTREAM_ERROR = "upstream_error"
+    COST_UNKNOWN = "cost_unknown"
+    RATE_LIMITED = "rate_limited"
+    DRIFT = "drift"
+    LEDGER_BELOW_CLIENT = "ledger_below_client"
+    NO_CALLS = "no_calls"
+    ARM_UNRESOLVED = "arm_unresolved"
+    INTERRUPTED = "interrupted"
+    CAP = "cap"
+    REFUSED = "refused"
+
+
+class Attempt(Row):
+    """One try at one pair. It is written as `interrupted`, so that a crash at any moment leaves it invalid."""
+
+    table = "attempts"
+
+    start_id: str
+    workload: str
+    task: str
+    pair: int
+    repeat: int = 1
+    number: int = 1
+    role: Role = "measured"
+    features: dict[str, str] = {}
+    invalid_reason: InvalidReason | None = InvalidReason.INTERRUPTED
+    caused_by: str | None = None  # the arm in whose trial the attempt became invalid
+    detail: str | None = None
+    probe_before: str | None = None
+    probe_after: str | None = None
+
+
+class Trial(Row):
+    table = "trials"
+
+    attempt_id: str
+    arm: str
+    position: int
+    model: str | None = None
+    subscription: bool = False
+    cache_ttl: str | None = None
+    ending: Literal["exited", "timeout", "trial_cap", "stopped"] = "stopped"
+    exit_code: int | None = None
+    duration_s: float | None = None
+    turns: int | None = None  # completed model calls
+    cost_basis: CostBasis = "meter"  # which of the three figures below `cost_usd` is
+    cost_usd: Decimal | None = None
+    meter_cost_usd: Decimal | None = None
+    client_cost_usd: Decimal | None = None
+    ledger_cost_usd: Decimal | None = None
+    sessions: list[str] = []
+    client_version: str | None = None
+    treatment_uses: dict[str, int] = {}  # for each plugin, MCP server and skill of the arm
+    denied_tools: list[str] = []
+    refused_hosts: list[str] = []
+    withheld_files: list[str] = []  # the agent's changes to the test runner, kept from the gates
+    fingerprint: dict[str, str] = {}  # a digest of each part of the first request
+
+
+class GateResult(BaseModel):
+    name: str
+    passed: bool | None  # None when the gate itself broke
+    exit_code: int | None
+    duration_s: float
+    distance: float | None = None
+    note: str | None = None
+
+
+class Score(Row):
+    """One run of the gates on one trial. The latest is the trial's score."""
+
+    table = "scores"
+
+    trial_id: str
+    success: bool | None
+    gates: list[GateResult]
+
+
+class CallState(StrEnum):
+    PENDING = "pending"  # in flight, or so when the runner died
+    COMPLETE = "complete"
+    FREE = "free"  # an endpoint that does not bill
+    REFUSED = "refused"  # by the meter, and never forwarded
+    REJECTED = "rejected"  # by the upstream, with an error status
+    LOST = "lost"  # no reply began
+    FAILED = "failed"  # an error event inside a 200 reply
+    INCOMPLETE = "incomplete"  # the reply was cut
+    NO_USAGE = "no_usage"
+    UNPRICED = "unpriced"
+
+
+COST_UNKNOWN = frozenset(
+    {CallState.PENDING, CallState.FAILED, CallState.INCOMPLETE, CallState.NO_USAGE, CallState.UNPRICED}
+)
+
+
+class Call(Row):
+    table = "calls"
+
+    trial_id: str
+    source: Literal["meter", "ledger"] = "meter"
+    state: CallState = CallState.PENDING
+    api: str | None = None
+    path: str | None = None
+    status: int | None = None
+    duration_s: float | None = None
+    request_bytes: int = 0
+    subagent: bool = False
+    requested_model: str | None = None
+    requested_tier: str | None = None
+    reported_tier: str | None = None
+    usage: list[Usage] = []
+    raw_usage: dict[str, Any] | None = None
+    provider_cost_usd: Decimal | None = None  # where the reply states its own charge, as OpenRouter's does
+    cost_usd: Decimal = Decimal(0)  # what is certain; only a lower bound in the COST_UNKNOWN states
+    held_usd: Decimal = Decimal(0)  # what the call counts for against the cap
+    error: str | None = None
+
+    @property
+    def tokens(self) -> Tokens:
+        return sum((usage.tokens for usage in self.usage), Tokens())
+
+
+TABLES: tuple[type[Row], ...] = (Start, LatePrice, Tenant, Attempt, Trial, Score, Call)

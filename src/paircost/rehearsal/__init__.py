@@ -1,0 +1,1 @@
+"""The scripted provider behind `demo`, `run --rehearse` and the tests."""

@@ -1,0 +1,1 @@
+"""The pair schedule, and the rules that decide what counts."""

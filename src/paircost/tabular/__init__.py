@@ -1,0 +1,1 @@
+"""Tables on disk, read as people save them."""

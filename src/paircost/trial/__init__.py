@@ -1,0 +1,1 @@
+"""One agent run: workspace, process tree and gates."""
