@@ -1,0 +1,47 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` stays quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from paircost.cli import report, trials
+from paircost.errors import BadInputError, PaircostError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(report.report)
+app.command()(trials.trials)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"paircost {version('paircost')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Does this change make my coding agent cheaper without making it worse?"""
+
+
+def main() -> None:
+    try:
+        app(prog_name="paircost")
+    except PaircostError as error:
+        print(f"paircost: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"paircost: {place}{error.strerror or error}", file=sys.stderr)
+        sys.exit(BadInputError.exit_status)
