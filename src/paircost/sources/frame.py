@@ -1,12 +1,34 @@
 """Trials from any source, as columns."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from paircost.plan.schema import Plan
+from paircost.pricing.tokens import TOKEN_CLASSES
 from paircost.record.recording import Recording
+
+Columns = dict[str, NDArray[Any]]
+
+COST_COLUMNS = ("cost_usd", "client_cost_usd", "meter_cost_usd", "ledger_cost_usd")
+COUNT_COLUMNS = ("attempt", "position", "turns", *TOKEN_CLASSES, "total_tokens")
+NUMBER_COLUMNS = (*COST_COLUMNS, *COUNT_COLUMNS, "duration_s", "distance")
+FLAG_COLUMNS = ("success", "claimed")
+TEXT_COLUMNS = ("workload", "task", "arm", "role", "repeat", "invalid_reason", "trial", "model", "cost_basis", "ending")
+OWN_COLUMNS = frozenset({*NUMBER_COLUMNS, *FLAG_COLUMNS, *TEXT_COLUMNS, "pair", "valid", "rehearsal"})
+GATE_PREFIX = "gate_"
+
+
+def is_flag(column: str) -> bool:
+    return column in FLAG_COLUMNS or column.startswith(GATE_PREFIX)
+
+
+def feature_column(name: str) -> str:
+    """The column for a task's feature, which must not take the place of one of ours."""
+    return f"feature_{name}" if name in OWN_COLUMNS or is_flag(name) else name
 
 
 @dataclass(frozen=True)
@@ -19,10 +41,15 @@ class TrialFrame:
       valid                       bool
       cost_usd, success           float64, NaN where unknown or unscored; success is 1 or 0
     Present where the source has them, as float64 with NaN for unknown: `turns`, `duration_s`, `position`, the
-    token classes, `total_tokens`, `distance`, `gate_NAME`. Any other column is kept as it came.
+    token classes, `total_tokens`, `distance`, `gate_NAME`, `claimed`, `attempt` and the three cross-check costs.
+    Any other column, `repeat` and `invalid_reason` among them, is an object array of str with "" for a blank.
+
+    No two rows that count share a workload, pair and arm, and a pair has one task. A pair may lack an arm, and arms
+    may have different numbers of repeats of a task: those rows are kept, for an analysis that takes the task as the
+    unit. `findings` already names the duplicate rows, unpaired rows and unknown costs of each arm.
     """
 
-    columns: dict[str, NDArray[Any]]
+    columns: Columns
     name: str
     rehearsal: bool = False
     findings: list[tuple[str, str]] = field(default_factory=list)  # kind and message, from reading the source
@@ -31,3 +58,17 @@ class TrialFrame:
 
     def __len__(self) -> int:
         return len(self.columns["arm"])
+
+
+def columns_of(rows: Sequence[Mapping[str, Any]], first: Iterable[str] = ()) -> Columns:
+    """Rows of Python values as typed columns. A value that is None or left out is unknown."""
+    names = dict.fromkeys([*first, *(name for row in rows for name in row)])
+    return {name: _typed(name, [row.get(name) for row in rows]) for name in names}
+
+
+def _typed(name: str, values: list[Any]) -> NDArray[Any]:
+    if name in ("pair", "valid"):
+        return np.array(values, dtype=np.int64 if name == "pair" else bool)
+    if name in NUMBER_COLUMNS or is_flag(name):
+        return np.array(values, dtype=np.float64)
+    return np.array(["" if value is None else str(value) for value in values], dtype=object)

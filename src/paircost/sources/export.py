@@ -1,0 +1,89 @@
+"""A frame as rows of plain values, and as the JSON and CSV that `load_sources` reads back."""
+
+import csv
+import json
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from paircost.pricing.tokens import TOKEN_CLASSES
+from paircost.sources.frame import COUNT_COLUMNS, TrialFrame, is_flag
+from paircost.tabular.formulas import guard
+
+_PROMISED = (
+    *("workload", "task", "pair", "attempt", "arm", "position", "role", "valid", "invalid_reason", "success"),
+    *("cost_usd", "client_cost_usd", "trial", "repeat", "meter_cost_usd", "ledger_cost_usd", "cost_basis", "ending"),
+    *("turns", *TOKEN_CLASSES),
+)
+_ROWS_AT_ONCE = 10_000
+
+
+def trial_rows(frame: TrialFrame) -> Iterator[dict[str, Any]]:
+    """A dict for each trial, with None for what is unknown. Every row has the same keys."""
+    fields = _fields(frame)
+    for batch in _batches(frame):
+        for values in zip(*batch, strict=True):
+            yield dict(zip(fields, values, strict=True))
+
+
+def write_json(frame: TrialFrame, out: TextIO) -> None:
+    out.write("[")
+    for index, row in enumerate(trial_rows(frame)):
+        out.write(("," if index else "") + "\n" + json.dumps(row))
+    out.write("\n]\n")
+
+
+def write_csv(frame: TrialFrame, out: TextIO) -> None:
+    writer = csv.writer(out)
+    writer.writerow(map(guard, _fields(frame)))
+    for batch in _batches(frame):
+        writer.writerows(zip(*map(_cells, batch), strict=True))
+
+
+def _cells(values: list[Any]) -> Iterator[Any]:
+    cells = {value: _cell(value) for value in set(values)}
+    return map(cells.__getitem__, values)
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return guard(value) if isinstance(value, str) else value
+
+
+def _fields(frame: TrialFrame) -> list[str]:
+    return list(dict.fromkeys([*_PROMISED, *frame.columns, "rehearsal"]))
+
+
+def _batches(frame: TrialFrame) -> Iterator[list[list[Any]]]:
+    constants = {"attempt": 1, "rehearsal": frame.rehearsal}
+    for start in range(0, len(frame), _ROWS_AT_ONCE):
+        size = min(_ROWS_AT_ONCE, len(frame) - start)
+        yield [
+            _plain(name, frame.columns[name][start : start + size])
+            if name in frame.columns
+            else [constants.get(name)] * size
+            for name in _fields(frame)
+        ]
+
+
+def _plain(name: str, column: NDArray[Any]) -> list[Any]:
+    values: list[Any] = column.tolist()
+    if name == "repeat":
+        return [int(label) if _is_number(label) else label or None for label in values]
+    if column.dtype == object:
+        return [text or None for text in values]
+    if column.dtype != np.float64:
+        return values
+    convert = bool if is_flag(name) else _whole if name in COUNT_COLUMNS else float
+    return [None if value != value else convert(value) for value in values]
+
+
+def _is_number(label: str) -> bool:
+    return label.isdecimal() and len(label) < 16 and label == str(int(label))
+
+
+def _whole(count: float) -> float:
+    return int(count) if count.is_integer() else count

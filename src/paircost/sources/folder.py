@@ -1,0 +1,62 @@
+"""A results folder as a frame."""
+
+from pathlib import Path
+from typing import Any
+
+from paircost.plan.schema import Plan
+from paircost.pricing.tokens import TOKEN_CLASSES
+from paircost.record.folder import ResultsFolder
+from paircost.record.recording import RecordedTrial, read_recording
+from paircost.record.rows import COST_UNKNOWN
+from paircost.sources.frame import COST_COLUMNS, GATE_PREFIX, TrialFrame, columns_of, feature_column
+from paircost.sources.options import SourceOptions
+
+_ALWAYS = ("workload", "task", "pair", "attempt", "arm", "position", "role", "valid", "success", "cost_usd")
+
+
+def read_folder(path: Path, options: SourceOptions) -> TrialFrame:
+    recording = read_recording(ResultsFolder(path))
+    plan = Plan.model_validate(recording.starts[-1].lock["plan"])
+    places = {name: place for place, name in enumerate(plan.workloads)}
+
+    def order(recorded: RecordedTrial) -> tuple[int, str, int, int, int]:
+        attempt = recorded.attempt
+        place = places.get(attempt.workload, len(places))  # an amendment may have removed the workload
+        return place, attempt.workload, attempt.pair, attempt.number, recorded.trial.position
+
+    rows = [_row(recorded) for recorded in sorted(recording.trials, key=order)]
+    gates = [GATE_PREFIX + gate.name for workload in plan.workloads.values() for gate in workload.gates]
+    columns = columns_of(rows, first=[*_ALWAYS, *gates])
+    return TrialFrame(columns, plan.name, recording.rehearsal, plan=plan, recording=recording)
+
+
+def _row(recorded: RecordedTrial) -> dict[str, Any]:
+    attempt, trial, score = recorded.attempt, recorded.trial, recorded.score
+    gates = score.gates if score else []
+    return {
+        "workload": attempt.workload,
+        "task": attempt.task,
+        "pair": attempt.pair,
+        "attempt": attempt.number,
+        "role": attempt.role,
+        "repeat": attempt.repeat,
+        "valid": attempt.invalid_reason is None,
+        "invalid_reason": attempt.invalid_reason,
+        "trial": trial.id,
+        "success": score.success if score else None,
+        **{
+            name: getattr(trial, name)
+            for name in ("arm", "position", *COST_COLUMNS, "cost_basis", "model", "ending", "turns", "duration_s")
+        },
+        **_tokens(recorded),
+        **{GATE_PREFIX + gate.name: gate.passed for gate in gates},
+        "distance": next((gate.distance for gate in reversed(gates) if gate.distance is not None), None),
+        **{feature_column(name): value for name, value in attempt.features.items()},
+    }
+
+
+def _tokens(recorded: RecordedTrial) -> dict[str, int | None]:
+    if any(call.state in COST_UNKNOWN for call in recorded.costed_calls):
+        return dict.fromkeys((*TOKEN_CLASSES, "total_tokens"))
+    tokens = recorded.tokens
+    return {**tokens.by_class(), "total_tokens": tokens.prompt + tokens.output}

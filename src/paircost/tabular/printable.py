@@ -1,0 +1,10 @@
+"""Text from a file, made safe for a terminal."""
+
+
+def printable(text: str, most: int = 100) -> str:
+    """Control characters are spelled out, and the middle of a long text is left out."""
+    if len(text) > most:
+        text = f"{text[: most // 2]}…{text[-(most // 2) + 1 :]}"
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
