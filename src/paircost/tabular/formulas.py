@@ -3,7 +3,7 @@
 import re
 
 # Text that already looks guarded is guarded again, so that reading back takes off exactly one apostrophe.
-_FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r\n])")
+_FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)'*(\s*[=+\-@＝＋－＠]|[\t\r\n])")  # noqa: RUF001
 
 
 def guard(text: str) -> str:

@@ -1,10 +1,32 @@
-"""A small table as rows of text."""
+"""A small table, such as a task pool, as rows of text."""
 
-import csv
+import re
 from pathlib import Path
+
+from paircost.errors import BadInputError
+from paircost.tabular.files import read_bytes
+from paircost.tabular.reader import parse_table
+from paircost.tabular.table import plain_name
+
+_TOTAL = re.compile(r"(Grand )?Totals?:?|(GRAND )?TOTALS?:?")
 
 
 def read_rows(path: Path) -> list[dict[str, str]]:
-    """Every cell as it was written, under its column's name in lower case. A blank cell is an empty string."""
-    with path.open(encoding="utf-8-sig", newline="") as table:
-        return [{name.strip().lower(): cell for name, cell in row.items()} for row in csv.DictReader(table)]
+    """Every cell as it was written, under its column's name in lower case, with `_` for a space.
+
+    A blank cell is an empty string. The header is the line that names a `task` column.
+    """
+    table = parse_table(read_bytes(path), path, expected={"task"})
+    headers: dict[str, str] = {}
+    for header in table.headers:
+        if (other := headers.setdefault(plain_name(header), header)) != header:
+            raise BadInputError(f"{path} has the columns {other!r} and {header!r}, which are one name. Rename one.")
+    rows = [dict(zip(headers, cells, strict=True)) for cells in zip(*map(table.column, headers.values()), strict=True)]
+    if table.separator and _looks_like_totals([cell for cell in rows[-1].values() if cell]):
+        raise table.error(len(rows) - 1, "this looks like a row of totals. Remove it, or move it up if it is a task.")
+    return rows
+
+
+def _looks_like_totals(cells: list[str]) -> bool:
+    words = [cell for cell in cells if any(letter.isalpha() for letter in cell)]
+    return len(words) == 1 and bool(_TOTAL.fullmatch(words[0]))

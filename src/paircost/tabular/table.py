@@ -1,0 +1,72 @@
+"""A table as columns of text, whatever format it came in."""
+
+import marshal
+import re
+from array import array
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from paircost.errors import BadInputError
+from paircost.tabular.printable import printable
+
+ROWS_AT_ONCE = 500  # few enough to stay in the processor's cache
+MOST_ROWS = 10_000_000
+MOST_COLUMNS = 1_000
+MOST_CELLS = 100_000_000
+
+
+def header_key(header: str) -> str:
+    """One spelling for `cost_usd`, `Cost (USD)`, `cost $` and `costUsd`."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).replace("US$", "$").replace("$", " usd ")
+    return "_".join(re.findall(r"[^\s_\-.()\[\]]+", words.lower()))
+
+
+def plain_name(header: str) -> str:
+    return "_".join(header.lower().split())
+
+
+class Table:
+    def __init__(self, path: Path, *, separator: str | None = None, counted_in: str = "line") -> None:
+        self.path = path
+        self.separator = separator  # None for a format with types of its own
+        self._counted_in = counted_in
+        self._lines = array("L")
+        # Each batch of cells is packed under its first row: as objects, they would take ten times the memory.
+        self._batches: dict[str, dict[int, bytes]] = {}
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    @property
+    def headers(self) -> list[str]:
+        return list(self._batches)
+
+    def add(self, lines: Sequence[int], columns: Mapping[str, Sequence[str]]) -> None:
+        """Append rows. A column that they leave out is blank there."""
+        for header, cells in columns.items():
+            self._batches.setdefault(header, {})[len(self)] = marshal.dumps(cells, 2)
+        self._lines.extend(lines)
+        self.check_size(len(self), len(self._batches))
+
+    def check_size(self, rows: int, columns: int) -> None:
+        limits = [(rows, MOST_ROWS, "rows"), (columns, MOST_COLUMNS, "columns"), (rows * columns, MOST_CELLS, "cells")]
+        for count, most, what in limits:
+            if count > most:
+                raise BadInputError(f"{self.path} has more than {most:,} {what}, the most that paircost reads.")
+
+    def column(self, header: str) -> list[str]:
+        cells = [""] * len(self)
+        for start, packed in self._batches[header].items():
+            batch = marshal.loads(packed)
+            cells[start : start + len(batch)] = batch
+        return cells
+
+    def first_cells(self) -> Iterator[str]:
+        """A sample from the top of every column."""
+        for batches in self._batches.values():
+            if 0 in batches:
+                yield from marshal.loads(batches[0])
+
+    def error(self, row: int, problem: str, header: str | None = None) -> BadInputError:
+        column = f", column `{printable(header)}`" if header else ""
+        return BadInputError(f"{self.path}, {self._counted_in} {self._lines[row]}{column}: {problem}")
