@@ -1,2 +1,66 @@
-def report() -> None:
-    raise NotImplementedError
+"""`paircost report`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from paircost.cli.source_options import (
+    ColumnOption,
+    InputShareOption,
+    ModelOption,
+    PricesOption,
+    Sources,
+    source_options,
+)
+from paircost.errors import BadInputError, CheckFailedError
+
+
+def report(
+    sources: Sources,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with numbers unrounded.")] = False,
+    markdown: Annotated[
+        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write the report as Markdown.")
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on any finding against the treatment.")] = False,
+    baseline: Annotated[str | None, typer.Option(metavar="ARM", help="The arm that the others face.")] = None,
+    interval: Annotated[
+        Literal["ratio", "paired-t"] | None, typer.Option(help="The interval. Default: the plan's, else ratio.")
+    ] = None,
+    stopping: Annotated[
+        Literal["fixed", "sequential"] | None,
+        typer.Option(help="`sequential` replays the pairs in order and stops when clear. Default: the plan's."),
+    ] = None,
+    success_margin: Annotated[
+        float | None, typer.Option(metavar="POINTS", help="The points of success rate that an arm may lose.")
+    ] = None,
+    equivalence_margin: Annotated[
+        float | None, typer.Option(metavar="PERCENT", help="A change too small to matter.")
+    ] = None,
+    metric: Annotated[Literal["cost", "tokens", "turns", "time"], typer.Option(help="What to compare.")] = "cost",
+    column: ColumnOption = None,
+    prices: PricesOption = None,
+    model: ModelOption = None,
+    input_share: InputShareOption = None,
+) -> None:
+    """Compare each arm with the baseline: cost, success and a verdict."""
+    from paircost.analysis.analyse import Choices
+    from paircost.report.build import build_report
+    from paircost.report.markdown import to_markdown
+    from paircost.report.terminal import print_report
+    from paircost.sources.load import load_sources
+
+    frame = load_sources(sources, source_options(column, prices, model, input_share))
+    if markdown and markdown.exists() and any(map(markdown.samefile, sources)):
+        raise BadInputError(f"--markdown would overwrite the source {markdown}. Name another file.")
+    built = build_report(frame, Choices(baseline, interval, stopping, success_margin, equivalence_margin, metric))
+    if markdown:
+        markdown.write_text(to_markdown(built), encoding="utf-8")
+    if as_json:
+        print(json.dumps(built.as_json(), indent=2, allow_nan=False))
+    else:
+        print_report(built)
+    if strict and (against := built.against_treatment):
+        more = f" ({len(against) - 1:,} more in the report)" if len(against) > 1 else ""
+        raise CheckFailedError(f"Against the treatment: {against[0].message}{more}")

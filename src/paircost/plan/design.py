@@ -6,14 +6,25 @@ from pydantic import Field
 
 from paircost.plan.fields import Count, Table
 
+IntervalKind = Literal["ratio", "paired-t"]
+Stopping = Literal["fixed", "sequential"]
+Percent = Annotated[float, Field(strict=True, gt=0, lt=100)]
+Spread = Annotated[float, Field(strict=True, ge=0, le=1_000)]
+
 
 class Design(Table):
     pairs: Annotated[Count, Field(ge=1)] = 12
     warmup: Count = 1
     concurrency: Annotated[Count, Field(ge=1, le=1_000)] = 1
     seed: int = 0
-    stopping: Literal["fixed"] = "fixed"
-    interval: Literal["paired-t"] = "paired-t"
+    stopping: Stopping = "fixed"
+    interval: IntervalKind = "ratio"
+    success_margin_pct: Percent | None = None  # the points of success rate that an arm may lose
+    equivalence_margin_pct: Percent | None = None  # a change in cost too small to matter
+    # For planning only. A spread is a standard deviation, as a percentage of the mean.
+    target_saving_pct: Percent = 20
+    assume_run_spread_pct: Annotated[Spread, Field(gt=0)] = 25  # of one task's cost, from run to run
+    assume_task_spread_pct: Spread = 25  # of the ratio between the arms, from task to task
     sandbox: Literal["auto", "none"] = "auto"
     allow_hosts: list[str] = []
     require_lock: Literal["written", "committed", "pushed"] = "written"

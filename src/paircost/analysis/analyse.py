@@ -1,0 +1,172 @@
+"""From a frame of trials to the rows of a result."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from paircost.analysis.comparisons import by_workload, compare_arms, pooled
+from paircost.analysis.groups import Floats, Ints, distinct_pairs
+from paircost.analysis.looks import interval_alpha
+from paircost.analysis.matching import Matches
+from paircost.analysis.results import ArmTotal, Comparison, WorkloadProgress
+from paircost.analysis.sequential import stopping_units
+from paircost.analysis.totals import arm_totals
+from paircost.analysis.trials import METRIC_COLUMNS, Metric, Trials
+from paircost.errors import BadInputError, some, suggest
+from paircost.plan.design import Design, IntervalKind, Stopping
+from paircost.sources.frame import TrialFrame
+
+_BASELINE_NAMES = ("baseline", "control", "base", "plain", "default", "vanilla", "before", "without", "off", "none")
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user asks of an analysis. None leaves it to the plan, or for a table to the default."""
+
+    baseline: str | None = None
+    interval: IntervalKind | None = None
+    stopping: Stopping | None = None
+    success_margin_pct: float | None = None
+    equivalence_margin_pct: float | None = None
+    metric: Metric = "cost"
+
+
+@dataclass(frozen=True)
+class Analysis:
+    baseline: str
+    design: Design
+    metric: Metric
+    departures: list[str]  # from the registered analysis, which make this one exploratory
+    comparisons: list[Comparison]
+    pooled: list[Comparison]
+    arms: list[ArmTotal]
+    workloads: list[WorkloadProgress]
+
+
+@dataclass(frozen=True)
+class _Size:
+    tasks: int
+    repeats: int  # the pairs of a workload that has one task
+
+    @property
+    def units(self) -> int:
+        return self.tasks if self.tasks > 1 else self.repeats
+
+
+def analyse(frame: TrialFrame, choices: Choices) -> Analysis:
+    design = _design(frame, choices)
+    planned = _planned_sizes(frame)
+    recorded = Trials.of(frame, pools={name for name, size in planned.items() if size.tasks > 1})
+    baseline = _baseline(frame, recorded.arms, choices.baseline)
+    matches = Matches.of(recorded, baseline, recorded.place)
+    planned_units = np.maximum(
+        recorded.unit_counts, [planned[name].units if name in planned else 0 for name in recorded.workloads]
+    ).astype(np.int64)
+    alpha = interval_alpha(design, planned_units, matches.workload.size)
+    stops = np.zeros_like(planned_units)
+    if design.stopping == "sequential":
+        stops = _replay(matches, design, planned, planned_units, alpha)
+    trials = recorded
+    if stops.any():
+        trials = recorded.where(recorded.place < np.where(stops, stops, planned_units)[recorded.workload.index])
+        matches = Matches.of(trials, baseline, trials.place)
+    # A workload that stopped early keeps its planned weight, or the clearest savings would count the least.
+    weight = planned_units / np.where(stops, stops, planned_units)
+    several = np.count_nonzero(matches.workload.size) > 1
+    return Analysis(
+        baseline,
+        design,
+        choices.metric,
+        _departures(frame, baseline, design, choices.metric),
+        compare_arms(matches, by_workload(matches, alpha), baseline, design, choices.metric),
+        compare_arms(matches, pooled(matches, alpha, weight), baseline, design, choices.metric) if several else [],
+        arm_totals(trials, baseline),
+        _progress(recorded, trials, planned, stops),
+    )
+
+
+def _design(frame: TrialFrame, choices: Choices) -> Design:
+    if choices.metric not in METRIC_COLUMNS:
+        raise BadInputError(f"There is no metric `{choices.metric}`. {suggest(choices.metric, METRIC_COLUMNS)}")
+    chosen = {key: value for key, value in vars(choices).items() if key in Design.model_fields and value is not None}
+    try:
+        return Design.model_validate((frame.plan.design.model_dump() if frame.plan else {}) | chosen)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise BadInputError(f"{fault['loc'][0]}: {fault['msg']}, not {fault['input']!r}.") from None
+
+
+def _baseline(frame: TrialFrame, arms: list[str], chosen: str | None) -> str:
+    if frame.plan:
+        arms = list(dict.fromkeys([*frame.plan.arm_order, *arms]))
+    elif len(arms) < 2:
+        found = f"only `{arms[0]}`" if arms else "none"
+        raise BadInputError(f"A comparison needs valid measured trials of two arms, and {frame.name} has {found}.")
+    if chosen is not None:
+        if chosen not in arms:
+            raise BadInputError(f"The baseline `{chosen}` is not an arm of {frame.name}. {suggest(chosen, arms)}")
+        return chosen
+    if frame.plan:
+        return frame.plan.baseline
+    usual = [arm for arm in arms if arm.lower() in _BASELINE_NAMES]
+    if len(usual) == 1:
+        return usual[0]
+    if len(arms) > 2:
+        raise BadInputError(f"Say which arm the others face, with --baseline. The arms: {some(arms, 40)}.")
+    return min(usual or arms, key=lambda arm: _BASELINE_NAMES.index(arm.lower()) if usual else 0)
+
+
+def _departures(frame: TrialFrame, baseline: str, design: Design, metric: Metric) -> list[str]:
+    if frame.plan is None:
+        return []
+    registered: dict[str, Any] = {"baseline": frame.plan.baseline, "metric": "cost", **dict(frame.plan.design)}
+    used: dict[str, Any] = {"baseline": baseline, "metric": metric, **dict(design)}
+    return [f"{key} is {used[key]}, not {registered[key] or 'unset'}" for key in used if used[key] != registered[key]]
+
+
+def _planned_sizes(frame: TrialFrame) -> dict[str, _Size]:
+    if frame.plan is None or frame.recording is None:
+        return {}
+    pools, default = frame.recording.starts[-1].lock.get("tasks", {}), frame.plan.design.pairs
+    return {
+        name: _Size(len(pools[name]), workload.repeats or 1) if name in pools else _Size(1, workload.pairs or default)
+        for name, workload in frame.plan.workloads.items()
+    }
+
+
+def _replay(matches: Matches, design: Design, planned: dict[str, _Size], planned_units: Ints, alpha: Floats) -> Ints:
+    trials = matches.trials
+    last = np.minimum(planned_units - 1, trials.unit_counts)
+    if planned:  # a run takes a look only when every earlier pair is in
+        in_order = trials.pair == trials.workload.rank(trials.pair) + 1
+        unbroken = np.nan_to_num(trials.workload.max(trials.pair * in_order * 1.0)).astype(np.int64)
+        sizes = [planned.get(name, _Size(1, 1)) for name in trials.workloads]
+        last = np.minimum(last, unbroken // np.array([size.repeats if size.tasks > 1 else 1 for size in sizes], int))
+    costs, successes = (matches.units(trials.numbers(column)) for column in ("cost_usd", "success"))
+    return stopping_units(design, costs, successes, trials.place, matches.workload, last, alpha)
+
+
+def _progress(recorded: Trials, used: Trials, planned: dict[str, _Size], stops: Ints) -> list[WorkloadProgress]:
+    def pair_counts(trials: Trials) -> list[int]:
+        first, _ = distinct_pairs(trials.workload.index, np.unique(trials.pair, return_inverse=True)[1])
+        counts: list[int] = np.bincount(trials.workload.index[first], minlength=trials.workload.count).tolist()
+        return counts
+
+    found = dict(
+        zip(recorded.workloads, zip(pair_counts(recorded), pair_counts(used), stops, strict=True), strict=True)
+    )
+    progress: list[WorkloadProgress] = []
+    for name in dict.fromkeys([*planned, *found]):
+        recorded_pairs, used_pairs, stop = found.get(name, (0, 0, 0))
+        progress.append(
+            WorkloadProgress(
+                workload=name,
+                planned_pairs=planned[name].tasks * planned[name].repeats if name in planned else recorded_pairs,
+                recorded_pairs=recorded_pairs,
+                used_pairs=used_pairs,
+                stopped_early=bool(stop),
+            )
+        )
+    return progress

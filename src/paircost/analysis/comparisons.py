@@ -1,0 +1,118 @@
+"""Each arm against the baseline: a row for each workload, and one over all of them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from paircost.analysis.groups import Flags, Floats, Groups, Ints
+from paircost.analysis.intervals import Units, change, change_pct
+from paircost.analysis.matching import Matches
+from paircost.analysis.results import Comparison, rows_of
+from paircost.analysis.sensitivity import OTHER_INTERVAL, leave_one_out, median_change_pct
+from paircost.analysis.success import success_difference
+from paircost.analysis.trials import Metric
+from paircost.plan.design import Design
+
+POOLED = "(pooled)"
+_TIE = 1 - 1e-12  # equal means may differ by floating-point error
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Which row of the result each comparison goes into."""
+
+    groups: Groups
+    workloads: list[str]
+    arm: Ints
+    alpha: Floats
+    weight: Floats  # of each comparison's units
+
+    def gather(self, units: Units) -> Units:
+        return replace(units, groups=Groups(self.groups.index[units.groups.index], self.groups.count))
+
+    def weighted(self, units: Units) -> Units:
+        groups, weight = self.gather(units).groups, self.weight[units.groups.index]
+        weight = weight / groups.mean(weight)[groups.index]
+        return Units(groups, units.baseline * weight, units.arm * weight, units.trial)
+
+
+def by_workload(matches: Matches, alpha: Floats) -> Rows:
+    count, workload = matches.comparison.count, matches.workload.index
+    names = [matches.trials.workloads[code] for code in workload]
+    return Rows(Groups.of_rows(count, 1), names, matches.arm, alpha[workload], np.ones(count))
+
+
+def pooled(matches: Matches, alpha: Floats, weight: Floats) -> Rows:
+    """A row for each arm, at the strictest level of its workloads. `alpha` and `weight` are each workload's."""
+    arms, index = np.unique(matches.arm, return_inverse=True)
+    groups, workload = Groups(index, len(arms)), matches.workload.index
+    return Rows(groups, [POOLED] * len(arms), arms, -groups.max(-alpha[workload]), weight[workload])
+
+
+def compare_arms(matches: Matches, rows: Rows, baseline: str, design: Design, metric: Metric) -> list[Comparison]:
+    trials = matches.trials
+    values = trials.measure(metric)
+    units = rows.weighted(matches.units(values))
+    groups = units.groups
+    estimate = change(units, design.interval, rows.alpha)
+    other = change(units, OTHER_INTERVAL[design.interval], rows.alpha)
+    one_out, rests_on = leave_one_out(units, estimate, design.interval, rows.alpha)
+    unit_names = iter(trials.unit_names(rests_on[rests_on >= 0]))
+    tasks = rows.groups.tally(trials.by_task[matches.workload.index])
+    known = rows.gather(matches.tallies(~np.isnan(values)))
+    suffix = "_usd" if metric == "cost" else ""
+    margin = design.equivalence_margin_pct
+    return rows_of(
+        workload=rows.workloads,
+        arm=[trials.arms[code] for code in rows.arm],
+        baseline=[baseline] * groups.count,
+        n=groups.size,
+        unit=np.where(tasks == 0, "pair", np.where(tasks == rows.groups.size, "task", "mixed")),
+        pairs=known.groups.sum(np.minimum(known.baseline, known.arm)).astype(int),
+        **{f"baseline_mean{suffix}": groups.mean(units.baseline), f"arm_mean{suffix}": groups.mean(units.arm)},
+        change_pct=estimate.value,
+        interval_pct=estimate.bounds,
+        interval_level_pct=100 - 100 * rows.alpha,
+        verdict=estimate.verdict,
+        equivalent=_where_known(estimate.within(margin), estimate.low) if margin else [None] * groups.count,
+        median_change_pct=median_change_pct(units),
+        wins=groups.tally(units.arm < units.baseline * _TIE),
+        **_success_columns(matches, rows, design.success_margin_pct),
+        other_interval_pct=other.bounds,
+        other_verdict=other.verdict,
+        leave_one_out_pct=one_out,
+        verdict_rests_on=[next(unit_names) if trial >= 0 else None for trial in rests_on],
+        **_order_columns(matches, rows, baseline, values),
+    )
+
+
+def _success_columns(matches: Matches, rows: Rows, margin: float | None) -> dict[str, ArrayLike]:
+    # A pair with an unknown cost still counts here: such trials are often time-outs, and so failures.
+    success = matches.trials.numbers("success")
+    difference = success_difference(rows.gather(matches.units(success)), rows.alpha)
+    columns: dict[str, ArrayLike] = {}
+    for name, flags in (("successes", success == 1), ("scored", ~np.isnan(success))):
+        counts = rows.gather(matches.tallies(flags))
+        columns[f"baseline_{name}"] = counts.groups.sum(counts.baseline).astype(int)
+        columns[f"arm_{name}"] = counts.groups.sum(counts.arm).astype(int)
+    return columns | {
+        "success_change_points": difference.value,
+        "success_interval_points": difference.bounds,
+        "non_inferior": difference.low > -margin if margin else np.full(rows.groups.count, None),
+    }
+
+
+def _order_columns(matches: Matches, rows: Rows, baseline: str, values: Floats) -> dict[str, ArrayLike]:
+    """The change in the pairs where the arm ran before the baseline, and in the others."""
+    arm_first = baseline_first = np.full(rows.groups.count, np.nan)
+    if "position" in matches.trials.frame.columns:
+        single = Matches.of(matches.trials, baseline, matches.trials.pair)
+        order, units = single.means(matches.trials.numbers("position")), single.means(values)
+        arm_first = change_pct(rows.weighted(units.where(order.arm < order.baseline).known))
+        baseline_first = change_pct(rows.weighted(units.where(order.arm > order.baseline).known))
+    return {"arm_first_change_pct": arm_first, "baseline_first_change_pct": baseline_first}
+
+
+def _where_known(flags: Flags, figure: Floats) -> ArrayLike:
+    return np.where(np.isnan(figure), np.array(None), flags)

@@ -1,0 +1,94 @@
+"""Arithmetic on many groups of values at once, so that 10,000 workloads cost little more than one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Which of `count` groups each value belongs to. A statistic of an empty group is NaN."""
+
+    index: Ints
+    count: int
+
+    @classmethod
+    def of_rows(cls, rows: int, length: int) -> Self:
+        """A group for each row of a flattened matrix."""
+        return cls(np.repeat(np.arange(rows), length), rows)
+
+    @cached_property
+    def size(self) -> Ints:
+        return np.bincount(self.index, minlength=self.count)
+
+    def where(self, keep: Flags) -> "Groups":
+        return Groups(self.index[keep], self.count)
+
+    def tally(self, flags: Flags) -> Ints:
+        return self.where(flags).size
+
+    def sum(self, values: Floats) -> Floats:
+        return np.bincount(self.index, values, self.count).astype(np.float64)
+
+    def mean(self, values: Floats) -> Floats:
+        return divide(self.sum(values), self.size)
+
+    def mean_of_known(self, values: Floats) -> Floats:
+        return divide(self.sum(np.nan_to_num(values)), self.tally(~np.isnan(values)))
+
+    def covariance(self, first: Floats, second: Floats) -> Floats:
+        products = (first - self.mean(first)[self.index]) * (second - self.mean(second)[self.index])
+        return divide(self.sum(products), np.maximum(self.size - 1, 0))
+
+    def deviation(self, values: Floats) -> Floats:
+        return np.sqrt(self.covariance(values, values))
+
+    def max(self, values: Floats) -> Floats:
+        highest = np.full(self.count, np.nan)
+        np.fmax.at(highest, self.index, values)
+        return highest
+
+    def argmax(self, values: Floats) -> Ints:
+        """Where each group's highest value is, or -1 if it has none."""
+        places = np.full(self.count, -1)
+        (highest,) = np.nonzero(values == self.max(values)[self.index])
+        np.maximum.at(places, self.index[highest], highest)
+        return places
+
+    def median(self, values: Floats) -> Floats:
+        ordered = np.append(values[np.lexsort((values, self.index))], np.nan)
+        start = np.cumsum(self.size) - self.size
+        middle = (ordered[start + (self.size - 1) // 2] + ordered[start + self.size // 2]) / 2
+        return np.where(self.size > 0, middle, np.nan)
+
+    def rank(self, values: Ints) -> Ints:
+        """Each value's place among the distinct values of its group, from 0."""
+        distinct, which = distinct_pairs(self.index, np.unique(values, return_inverse=True)[1])
+        size = np.bincount(self.index[distinct], minlength=self.count)
+        return which.index - (np.cumsum(size) - size)[self.index]
+
+
+def distinct_pairs(major: Ints, minor: Ints) -> tuple[Ints, Groups]:
+    """Group rows by two codes, in sorted order. Gives the first row of each group, and the groups."""
+    _, first, index = np.unique(major * (minor.max(initial=0) + 1) + minor, return_index=True, return_inverse=True)
+    return first, Groups(index, len(first))
+
+
+def encode(labels: NDArray[Any]) -> tuple[list[str], Ints]:
+    """The distinct labels in order of appearance, and each label's place among them."""
+    listed = labels.tolist()
+    codes = {label: code for code, label in enumerate(dict.fromkeys(listed))}
+    return list(codes), np.fromiter(map(codes.__getitem__, listed), np.int64, len(listed))
+
+
+def divide(top: NDArray[Any], bottom: NDArray[Any]) -> Floats:
+    """NaN where the divisor is zero."""
+    quotient: Floats = top / np.where(bottom == 0, np.nan, bottom)
+    return quotient

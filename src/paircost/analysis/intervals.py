@@ -1,0 +1,120 @@
+"""The percentage change in mean cost, and its two intervals."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri, stdtrit
+
+from paircost.analysis.groups import Flags, Floats, Groups, Ints, divide
+from paircost.plan.design import IntervalKind
+
+ALPHA = 0.05
+Verdict = Literal["less", "more", "same"]
+
+_ROUNDING_PCT = 1e-9  # a change below this is floating-point error, not evidence
+_LARGEST_SHARE = 0.999  # keeps the jackknife finite when one unit holds an arm's whole cost
+_WIDEST_LOG = 30.0
+_MOST_SKEW = 3.0
+
+
+@dataclass(frozen=True)
+class Units:
+    """The independent observations of many comparisons: pairs, or each task's means where a pool has repeats."""
+
+    groups: Groups  # the comparison that each unit belongs to
+    baseline: Floats
+    arm: Floats
+    trial: Ints  # one of the unit's trials, to name and order it by
+
+    @classmethod
+    def of_rows(cls, baseline: Floats, arm: Floats) -> Self:
+        """A comparison for each row of two matrices."""
+        return cls(Groups.of_rows(*baseline.shape), baseline.ravel(), arm.ravel(), np.arange(baseline.size))
+
+    def where(self, keep: Flags) -> "Units":
+        return Units(self.groups.where(keep), self.baseline[keep], self.arm[keep], self.trial[keep])
+
+    @property
+    def known(self) -> "Units":
+        return self.where(~np.isnan(self.baseline + self.arm))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure and its interval for each group. NaN where there is none."""
+
+    value: Floats
+    low: Floats
+    high: Floats
+
+    @property
+    def bounds(self) -> Floats:
+        return np.column_stack((self.low, self.high))
+
+    @property
+    def excludes_zero(self) -> Flags:
+        return (self.high < -_ROUNDING_PCT) | (self.low > _ROUNDING_PCT)
+
+    @property
+    def verdict(self) -> NDArray[np.object_]:
+        words = np.where(self.excludes_zero, np.where(self.high < 0, "less", "more"), "same").astype(object)
+        words[np.isnan(self.low)] = None
+        return words
+
+    def within(self, margin: float) -> Flags:
+        return (self.low > -margin) & (self.high < margin)
+
+
+def change_pct(units: Units) -> Floats:
+    return 100 * divide(units.groups.sum(units.arm - units.baseline), units.groups.sum(units.baseline))
+
+
+def change(units: Units, kind: IntervalKind, alpha: Floats | float = ALPHA) -> Estimate:
+    """100 × mean(arm − baseline) ÷ mean(baseline), with an interval that misses with probability `alpha`."""
+    value = change_pct(units)
+    if kind == "paired-t":
+        groups = units.groups
+        error = divide(groups.deviation(units.arm - units.baseline), np.sqrt(groups.size))
+        reach = 100 * divide(_t_quantile(groups.size, alpha) * error, groups.mean(units.baseline))
+        return Estimate(value, value - reach, value + reach)
+    down, up = log_ratio_reach(units, alpha)
+    return Estimate(value, value + (100 + value) * np.expm1(-down), value + (100 + value) * np.expm1(up))
+
+
+def log_ratio_reach(units: Units, alpha: Floats | float) -> tuple[Floats, Floats]:
+    """How far the interval for log(mean arm ÷ mean baseline) reaches below and above its estimate.
+
+    A jackknife t interval, with each end moved out for the dear runs that a small sample tends to miss: the arm's
+    would raise the ratio, and the baseline's would lower it.
+    """
+    groups = units.groups
+    size = groups.size
+    error = groups.deviation(influence(units)) * divide(size - 1, np.sqrt(size))
+    quantile = _t_quantile(size, alpha)
+    per_skew = divide(2 * ndtri(alpha / 2) ** 2 + 1, 6 * np.sqrt(size))  # from the Edgeworth expansion of t
+    down = error * (quantile + per_skew * _implied_skew(groups, units.baseline))
+    up = error * (quantile + per_skew * _implied_skew(groups, units.arm))
+    return np.minimum(down, _WIDEST_LOG), np.minimum(up, _WIDEST_LOG)
+
+
+def influence(units: Units) -> Floats:
+    """How much the log of the ratio of means falls when each unit is left out."""
+
+    def log_of_rest(values: Floats) -> Floats:
+        share = np.nan_to_num(divide(values, units.groups.sum(values)[units.groups.index]))
+        return np.log1p(-np.minimum(share, _LARGEST_SHARE))
+
+    return log_of_rest(units.baseline) - log_of_rest(units.arm)
+
+
+def _implied_skew(groups: Groups, costs: Floats) -> Floats:
+    # A sample's own skewness is lowest just when it has missed the tail. Its spread is a steadier guide: for
+    # log-normal costs the skewness is about three times the coefficient of variation.
+    return np.minimum(3 * np.nan_to_num(divide(groups.deviation(costs), groups.mean(costs))), _MOST_SKEW)
+
+
+def _t_quantile(size: Ints, alpha: Floats | float) -> Floats:
+    quantile: Floats = stdtrit(np.where(size > 1, size - 1, np.nan), 1 - alpha / 2)
+    return quantile

@@ -1,0 +1,83 @@
+"""The stopping rule: one function decides for the runner, for a replay and for a forecast."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from paircost.analysis.groups import Flags, Floats, Groups, Ints, divide
+from paircost.analysis.intervals import Units, change
+from paircost.analysis.looks import interim_looks, interval_alpha
+from paircost.analysis.success import success_difference
+from paircost.plan.design import Design
+
+
+def is_clear(design: Design, costs: Units, successes: Units | None, alpha: Floats | float) -> Flags:
+    """Whether each comparison has its answer. `successes` is needed only with a success margin."""
+    cost = change(costs, design.interval, alpha)
+    clear = cost.excludes_zero
+    if design.equivalence_margin_pct:
+        clear |= cost.within(design.equivalence_margin_pct)
+    if design.success_margin_pct and successes is not None:
+        success = success_difference(successes, alpha)
+        clear &= (success.low > -design.success_margin_pct) | (success.high < -design.success_margin_pct)
+    return clear
+
+
+def stopping_units(
+    design: Design, costs: Units, successes: Units | None, place: Ints, workloads: Groups, last: Ints, alpha: Floats
+) -> Ints:
+    """The look at which each workload stops early, in units, or 0 if it does not.
+
+    `place[unit.trial]` is a unit's place in its workload, from 0, and `workloads` groups the comparisons.
+    `last` is the latest interim look that each workload may take, and `alpha` each workload's level.
+    """
+    stops = np.zeros(workloads.count, np.int64)
+
+    def seen(units: Units, look: int, looking: Flags) -> Units:
+        return units.where(looking[workloads.index][units.groups.index] & (place[units.trial] < look))
+
+    for look in interim_looks(int(last.max(initial=0)) + 1):
+        looking = (stops == 0) & (look <= last) & (workloads.size > 0)
+        if not looking.any():
+            break
+        scored = seen(successes, look, looking) if successes and design.success_margin_pct else None
+        clear = is_clear(design, seen(costs, look, looking), scored, alpha[workloads.index])
+        stops[looking & (workloads.tally(~clear) == 0)] = look
+    return stops
+
+
+def look_pairs(design: Design, planned_pairs: int, repeats: int = 1) -> list[int]:
+    """The pair numbers after which a workload may stop. The last is `planned_pairs`.
+
+    `repeats` is that of a pool of several tasks, whose repeats must have consecutive pair numbers; otherwise 1.
+    """
+    looks = interim_looks(planned_pairs // repeats) if design.stopping == "sequential" else []
+    return [*(look * repeats for look in looks), planned_pairs]
+
+
+def stopping_pair(
+    design: Design, planned_pairs: int, costs: Sequence[ArrayLike], successes: Sequence[ArrayLike], repeats: int = 1
+) -> int | None:
+    """The look at which a workload stops early, as a pair number, or None if it has not.
+
+    `costs` and `successes` have a row for each of the valid pairs 1, 2, ... with no gap, and a column for each arm,
+    the baseline first. None or NaN is unknown. Later pairs never change the answer.
+    """
+    ready = min(len(costs), planned_pairs - 1) // repeats
+    if design.stopping == "fixed" or not ready:
+        return None
+    cost_units, success_units = (_units(rows[: ready * repeats], repeats) for rows in (costs, successes))
+    treatments = cost_units.groups.count
+    alpha = interval_alpha(design, np.array([planned_pairs // repeats]), np.array([treatments]))
+    workload = Groups.of_rows(1, treatments)
+    place = np.tile(np.arange(ready), treatments)
+    (stop,) = stopping_units(design, cost_units, success_units, place, workload, np.array([ready]), alpha)
+    return int(stop) * repeats or None
+
+
+def _units(rows: Sequence[ArrayLike], repeats: int) -> Units:
+    by_arm = np.array(rows, dtype=np.float64).T
+    by_arm = by_arm.reshape(len(by_arm), -1, repeats)
+    means = divide(np.nansum(by_arm, axis=2), np.sum(~np.isnan(by_arm), axis=2))
+    return Units.of_rows(np.broadcast_to(means[0], means[1:].shape), means[1:]).known

@@ -1,0 +1,72 @@
+"""The trials that count, and the unit that each belongs to."""
+
+from collections.abc import Container
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from paircost.analysis.groups import Flags, Floats, Groups, Ints, distinct_pairs, encode
+from paircost.errors import BadInputError
+from paircost.pricing.tokens import TOKEN_CLASSES
+from paircost.sources.frame import TrialFrame
+
+Metric = Literal["cost", "tokens", "turns", "time"]
+METRIC_COLUMNS = {"cost": "cost_usd", "tokens": "total_tokens", "turns": "turns", "time": "duration_s"}
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Valid measured trials, with their names as codes."""
+
+    frame: TrialFrame
+    rows: Ints  # where each is in the frame
+    workloads: list[str]
+    arms: list[str]
+    workload: Groups
+    arm: Ints
+    pair: Ints
+    by_task: Flags  # for each workload: whether it is a pool, whose unit is the task
+    place: Ints  # of the trial's unit in its workload, from 0
+
+    @classmethod
+    def of(cls, frame: TrialFrame, pools: Container[str] = ()) -> Self:
+        """`pools` names the workloads that are pools even if only one of their tasks has run."""
+        columns = frame.columns
+        (rows,) = np.nonzero(columns["valid"] & (columns["role"] == "measured"))
+        workloads, workload_codes = encode(columns["workload"][rows])
+        arms, arm = encode(columns["arm"][rows])
+        workload, pair = Groups(workload_codes, len(workloads)), columns["pair"][rows]
+        first, tasks = distinct_pairs(workload.index, encode(columns["task"][rows])[1])
+        by_task = np.bincount(workload.index[first], minlength=workload.count) > 1
+        by_task |= np.array([name in pools for name in workloads], dtype=bool)
+        first_pair = -tasks.max(-pair.astype(np.float64)).astype(np.int64)
+        place = workload.rank(np.where(by_task[workload.index], first_pair[tasks.index], pair))
+        return cls(frame, rows, workloads, arms, workload, arm, pair, by_task, place)
+
+    def where(self, keep: Flags) -> Self:
+        narrowed = {name: getattr(self, name)[keep] for name in ("rows", "arm", "pair", "place")}
+        return replace(self, workload=self.workload.where(keep), **narrowed)
+
+    @property
+    def unit_counts(self) -> Ints:
+        return np.nan_to_num(self.workload.max(self.place.astype(np.float64) + 1)).astype(np.int64)
+
+    def numbers(self, column: str) -> Floats:
+        values = self.frame.columns.get(column)
+        return np.full(len(self.rows), np.nan) if values is None else values[self.rows]
+
+    def measure(self, metric: Metric) -> Floats:
+        values = self.numbers(METRIC_COLUMNS[metric])
+        classes = [self.numbers(name) for name in TOKEN_CLASSES if name in self.frame.columns]
+        if metric == "tokens" and classes:
+            values = np.where(np.isnan(values), np.sum(classes, axis=0), values)
+        if metric != "cost" and len(values) and np.isnan(values).all():
+            raise BadInputError(f"Cannot compare {metric}: no trial has a value for `{METRIC_COLUMNS[metric]}`.")
+        return values
+
+    def unit_names(self, trials: Ints) -> list[str]:
+        tasks = self.frame.columns["task"][self.rows[trials]]
+        by_task = self.by_task[self.workload.index[trials]]
+        named = zip(tasks, self.pair[trials], by_task, strict=True)
+        return [task if is_task else f"pair {pair}" for task, pair, is_task in named]

@@ -1,0 +1,42 @@
+"""Numbers as a reader wants them."""
+
+import math
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+
+NONE = "–"
+_LARGEST_PCT = 99_999
+
+
+def dollars(usd: float | Decimal | None) -> str:
+    """Cents, or for a small sum three significant digits."""
+    if usd is None:
+        return NONE
+    places = 2 if usd == 0 else min(max(2, 2 - math.floor(math.log10(abs(float(usd))))), 8)
+    return f"{'-' if usd < 0 else ''}${abs(usd):,.{places}f}" if usd < 1e7 else ">$10M"
+
+
+def amount(value: float | None) -> str:
+    if value is None:
+        return NONE
+    return f"{value:,.0f}" if value >= 1_000 else f"{value:.3g}" if value < 1 else f"{value:.2f}"
+
+
+def signed(value: float | None) -> str:
+    if value is None:
+        return NONE
+    if abs(value) > _LARGEST_PCT:
+        return f">+{_LARGEST_PCT:,}" if value > 0 else f"<-{_LARGEST_PCT:,}"
+    return f"{value:+z,.0f}" if abs(value) >= 1_000 else f"{value:+z.1f}"
+
+
+def percent(value: float | None) -> str:
+    return NONE if value is None else f"{signed(value)}%"
+
+
+def span(bounds: Sequence[float] | None, show: Callable[[float], str] = percent) -> str:
+    return NONE if bounds is None else f"{show(bounds[0])} to {show(bounds[1])}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,68 @@
+"""What a reader must know about the comparisons before trusting them."""
+
+from collections.abc import Iterator
+
+from paircost.analysis.analyse import Analysis
+from paircost.analysis.results import Comparison, WorkloadProgress
+from paircost.errors import some
+from paircost.report.figures import count, signed, span
+from paircost.report.model import Finding
+
+
+def fails_more(row: Comparison) -> bool:
+    """A lower success rate, over the scored trials of each arm or unit by unit."""
+    lower_rate = row["arm_successes"] * row["baseline_scored"] < row["baseline_successes"] * row["arm_scored"]
+    return lower_rate or (row["success_change_points"] or 0) < -1e-9
+
+
+def successes(row: Comparison) -> str:
+    return f"{row['arm_successes']}/{row['arm_scored']} against {row['baseline_successes']}/{row['baseline_scored']}"
+
+
+def unfinished(analysis: Analysis) -> list[WorkloadProgress]:
+    return [row for row in analysis.workloads if row["used_pairs"] < row["planned_pairs"] and not row["stopped_early"]]
+
+
+def analysis_findings(analysis: Analysis) -> Iterator[Finding]:
+    if analysis.departures:
+        yield Finding("exploratory", f"This is not the registered analysis: {'; '.join(analysis.departures)}.")
+    if short := unfinished(analysis):
+        listed = some(f"{row['workload']} has {row['used_pairs']} of {row['planned_pairs']}" for row in short)
+        yield Finding("incomplete", f"The run has fewer valid pairs than planned: {listed}.")
+    for row in analysis.comparisons:
+        yield from _success_findings(row, analysis.design.success_margin_pct)
+    for row in (*analysis.comparisons, *analysis.pooled):
+        yield from _cost_findings(row)
+    scored_somewhere = any(arm["scored"] for arm in analysis.arms)
+    for arm in analysis.arms:
+        if scored_somewhere and (unscored := arm["trials"] - arm["scored"]):
+            yield Finding(
+                "unscored",
+                f"{arm['workload']}: {arm['arm']} has {count(unscored, 'unscored trial')}, counted in its cost but "
+                "as neither success nor failure.",
+            )
+
+
+def _success_findings(row: Comparison, margin: float | None) -> Iterator[Finding]:
+    place = f"{row['workload']}: {row['arm']}"
+    if fails_more(row):
+        excused = f" That is within the margin of {margin:g} points." if row["non_inferior"] else ""
+        message = f"{place} succeeded less often than {row['baseline']}, {successes(row)}.{excused}"
+        yield Finding("lower_success", message, against_treatment=not excused)
+    if row["non_inferior"] is False:
+        bounds = row["success_interval_points"]
+        evidence = f"the interval is {span(bounds, signed)} points" if bounds else "no pair has both trials scored"
+        message = f"{place} is not shown to be within {margin:g} points of {row['baseline']}'s success: {evidence}."
+        yield Finding("success_margin_not_met", message, against_treatment=True)
+
+
+def _cost_findings(row: Comparison) -> Iterator[Finding]:
+    place = f"{row['workload']}: {row['arm']}"
+    if row["n"] and row["change_pct"] is None:
+        yield Finding("zero_baseline", f"{place} has no percentage, because {row['baseline']}'s mean is zero.")
+    elif row["verdict"] is None:
+        has = count(row["n"], "task" if row["unit"] == "task" else "pair")
+        yield Finding("too_few_pairs", f"{place} has {has} to compare with {row['baseline']}; an interval needs two.")
+    if row["verdict_rests_on"]:
+        message = f"{place}'s verdict, {row['verdict']}, changes if {row['verdict_rests_on']} is left out."
+        yield Finding("fragile_verdict", message)

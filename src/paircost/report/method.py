@@ -1,0 +1,65 @@
+"""The analysis in sentences, for a pre-registration and for the foot of a report."""
+
+from paircost.analysis.analyse import Analysis
+from paircost.analysis.looks import FIRST_LOOK
+from paircost.plan.design import Design
+
+_INTERVALS = {
+    "paired-t": "the 95% t interval of the paired differences, divided by the baseline's mean",
+    "ratio": "a 95% jackknife interval for the ratio of the means, widened for skewed costs",
+}
+
+
+def describe_analysis(design: Design, arms: int = 2) -> list[str]:
+    """What a plan with this design and this many arms registers, a point at a time."""
+    sentences = [
+        "Every valid measured pair counts, and no outlier is dropped. A failed trial counts with its cost. "
+        "In a pool the unit is the task, and its repeats are averaged.",
+        _estimate(design, arms),
+        'The verdict is "less" or "more" only when the interval excludes zero. Otherwise it is "same", '
+        "which is no proof of equality.",
+    ]
+    if design.equivalence_margin_pct:
+        margin = f"±{design.equivalence_margin_pct:g}%"
+        sentences.append(f"An arm's cost is equivalent to the baseline's when the whole interval lies within {margin}.")
+    sentences += [
+        _stopping(design),
+        "Also reported: the median paired change, wins, success in each arm with an interval for the difference, "
+        "dollars per success, and a row pooled over all workloads.",
+    ]
+    if design.success_margin_pct:
+        against = (
+            "an interval for the difference in success that does not rule out a loss of "
+            f"{design.success_margin_pct:g} points, on any workload"
+        )
+    else:
+        against = "a lower success rate than the baseline's on any workload"
+    return [*sentences, f"What counts against the treatment: {against}, or any upstream 400."]
+
+
+def method_note(analysis: Analysis) -> str:
+    arms = 1 + len(analysis.pooled or analysis.comparisons)
+    return f"{_estimate(analysis.design, arms)} No outlier is dropped, and failures count with their cost."
+
+
+def _estimate(design: Design, arms: int) -> str:
+    text = f"The change is mean(arm − baseline) ÷ mean(baseline), with {_INTERVALS[design.interval]}."
+    if arms > 2 and design.interval == "ratio":
+        text += f" The 95% holds for all {arms - 1} comparisons of a workload together."
+    elif arms > 2:
+        text += f" It is not adjusted for the {arms - 1} arms that face the baseline."
+    if design.stopping == "sequential":
+        text += " It is widened so that the 95% holds over all the looks at the data."
+    return text
+
+
+def _stopping(design: Design) -> str:
+    if design.stopping == "fixed":
+        return "All the planned pairs run, and none is added after the data are seen."
+    clear = 'has a verdict of "less" or "more"' + (" or is equivalent" if design.equivalence_margin_pct else "")
+    settled = ", and is clearly within or beyond the success margin" if design.success_margin_pct else ""
+    return (
+        "Stopping is sequential: the planned pairs are the most that may run. The data are looked at after "
+        f"{FIRST_LOOK} pairs (tasks, in a pool), after every second one up to 16, then in steps of up to a quarter. "
+        f"A workload stops at the first look at which every arm {clear}{settled}. Later pairs never enter the estimate."
+    )

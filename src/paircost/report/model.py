@@ -1,0 +1,74 @@
+"""A report, before any view is drawn."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from paircost.analysis.analyse import Analysis
+from paircost.report.blocks import Block, Heading, Paragraph
+
+REHEARSAL = "REHEARSAL: a scripted provider made these figures. They say nothing about any model."
+FORMAT_VERSION = 1
+_MOST_SHOWN_OF_A_KIND = 10
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    message: str
+    against_treatment: bool = False
+
+
+@dataclass
+class Report:
+    """Append to `findings`, `sections` and `data` to say more. Every view then shows it."""
+
+    title: str
+    rehearsal: bool
+    analysis: Analysis
+    summary: list[Block] = field(default_factory=list)  # above the findings
+    findings: list[Finding] = field(default_factory=list)
+    sections: list[Block] = field(default_factory=list)  # below the findings
+    data: dict[str, Any] = field(default_factory=dict)  # further keys of the JSON
+
+    @property
+    def against_treatment(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.against_treatment]
+
+    def blocks(self) -> list[Block]:
+        mark = [Paragraph(REHEARSAL, "strong")] if self.rehearsal else []
+        return [Heading(self.title, 1), *mark, *self.summary, *self._finding_blocks(), *self.sections, *mark]
+
+    def as_json(self) -> dict[str, Any]:
+        analysis = self.analysis
+        return {
+            "format_version": FORMAT_VERSION,
+            "name": self.title,
+            "rehearsal": self.rehearsal,
+            "exploratory": bool(analysis.departures),
+            "baseline": analysis.baseline,
+            "metric": analysis.metric,
+            **analysis.design.model_dump(
+                include={"interval", "stopping", "success_margin_pct", "equivalence_margin_pct"}
+            ),
+            "comparisons": analysis.comparisons,
+            "pooled": analysis.pooled,
+            "arms": analysis.arms,
+            "workloads": analysis.workloads,
+            **self.data,
+            "findings": [asdict(finding) for finding in self.findings],
+        }
+
+    def _finding_blocks(self) -> list[Block]:
+        blocks: list[Block] = [Heading("Findings")] if self.findings else []
+        seen: Counter[str] = Counter()
+        for finding in sorted(self.findings, key=lambda finding: not finding.against_treatment):
+            seen[finding.kind] += 1
+            if seen[finding.kind] <= _MOST_SHOWN_OF_A_KIND:
+                mark = "Against the treatment: " if finding.against_treatment else ""
+                blocks.append(Paragraph(mark + finding.message, "item"))
+        for kind, number in seen.items():
+            if number > _MOST_SHOWN_OF_A_KIND:
+                rest = number - _MOST_SHOWN_OF_A_KIND
+                blocks.append(Paragraph(f"{rest:,} more of the kind {kind}; --json lists them all.", "item"))
+        return blocks
