@@ -4,19 +4,20 @@ from pathlib import Path
 from typing import Any
 
 from paircost.plan.schema import Plan
-from paircost.pricing.tokens import TOKEN_CLASSES
+from paircost.plan.toml_file import validated
 from paircost.record.folder import ResultsFolder
 from paircost.record.recording import RecordedTrial, read_recording
 from paircost.record.rows import COST_UNKNOWN
-from paircost.sources.frame import COST_COLUMNS, GATE_PREFIX, TrialFrame, columns_of, feature_column
-from paircost.sources.options import SourceOptions
+from paircost.sources.frame import COST_COLUMNS, GATE_PREFIX, TOKEN_COLUMNS, TrialFrame, columns_of, feature_column
+from paircost.sources.price_file import PriceFile
+from paircost.sources.reprice import at_one_price_list
 
 _ALWAYS = ("workload", "task", "pair", "attempt", "arm", "position", "role", "valid", "success", "cost_usd")
 
 
-def read_folder(path: Path, options: SourceOptions) -> TrialFrame:
-    recording = read_recording(ResultsFolder(path))
-    plan = Plan.model_validate(recording.starts[-1].lock["plan"])
+def read_folder(path: Path, prices: PriceFile | None) -> TrialFrame:
+    recording, book, findings = at_one_price_list(read_recording(ResultsFolder(path)), prices)
+    plan = validated(Plan, recording.starts[-1].lock["plan"], path)
     places = {name: place for place, name in enumerate(plan.workloads)}
 
     def order(recorded: RecordedTrial) -> tuple[int, str, int, int, int]:
@@ -27,7 +28,7 @@ def read_folder(path: Path, options: SourceOptions) -> TrialFrame:
     rows = [_row(recorded) for recorded in sorted(recording.trials, key=order)]
     gates = [GATE_PREFIX + gate.name for workload in plan.workloads.values() for gate in workload.gates]
     columns = columns_of(rows, first=[*_ALWAYS, *gates])
-    return TrialFrame(columns, plan.name, recording.rehearsal, plan=plan, recording=recording)
+    return TrialFrame(columns, plan.name, recording.rehearsal, findings, plan, recording, book)
 
 
 def _row(recorded: RecordedTrial) -> dict[str, Any]:
@@ -57,6 +58,6 @@ def _row(recorded: RecordedTrial) -> dict[str, Any]:
 
 def _tokens(recorded: RecordedTrial) -> dict[str, int | None]:
     if any(call.state in COST_UNKNOWN for call in recorded.costed_calls):
-        return dict.fromkeys((*TOKEN_CLASSES, "total_tokens"))
+        return dict.fromkeys(TOKEN_COLUMNS)
     tokens = recorded.tokens
     return {**tokens.by_class(), "total_tokens": tokens.prompt + tokens.output}

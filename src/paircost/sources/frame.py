@@ -8,18 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paircost.plan.schema import Plan
+from paircost.pricing.book import PriceBook
 from paircost.pricing.tokens import TOKEN_CLASSES
 from paircost.record.recording import Recording
 
 Columns = dict[str, NDArray[Any]]
+Finding = tuple[str, str]  # kind and message
 
 COST_COLUMNS = ("cost_usd", "client_cost_usd", "meter_cost_usd", "ledger_cost_usd")
-COUNT_COLUMNS = ("attempt", "position", "turns", *TOKEN_CLASSES, "total_tokens")
+TOKEN_COLUMNS = (*TOKEN_CLASSES, "total_tokens")
+COUNT_COLUMNS = ("attempt", "position", "turns", *TOKEN_COLUMNS)
 NUMBER_COLUMNS = (*COST_COLUMNS, *COUNT_COLUMNS, "duration_s", "distance")
 FLAG_COLUMNS = ("success", "claimed")
 TEXT_COLUMNS = ("workload", "task", "arm", "role", "repeat", "invalid_reason", "trial", "model", "cost_basis", "ending")
 OWN_COLUMNS = frozenset({*NUMBER_COLUMNS, *FLAG_COLUMNS, *TEXT_COLUMNS, "pair", "valid", "rehearsal"})
 GATE_PREFIX = "gate_"
+ONLY_WORKLOAD = "all"  # the workload of a source that names none
 
 
 def is_flag(column: str) -> bool:
@@ -52,12 +56,23 @@ class TrialFrame:
     columns: Columns
     name: str
     rehearsal: bool = False
-    findings: list[tuple[str, str]] = field(default_factory=list)  # kind and message, from reading the source
+    findings: list[Finding] = field(default_factory=list)  # from reading the source
     plan: Plan | None = None  # the registered plan, for a results folder
-    recording: Recording | None = None
+    recording: Recording | None = None  # when re-priced, it holds the new costs
+    prices: PriceBook | None = None  # the cards behind the costs of the recording's calls
 
     def __len__(self) -> int:
         return len(self.columns["arm"])
+
+
+def counted(columns: Columns) -> NDArray[np.bool_]:
+    """Which rows are valid and measured."""
+    flags: NDArray[np.bool_] = columns["valid"] & (columns["role"] == "measured")
+    return flags
+
+
+def filled(text: str, rows: int) -> NDArray[Any]:
+    return np.array([text], dtype=object).repeat(rows)
 
 
 def columns_of(rows: Sequence[Mapping[str, Any]], first: Iterable[str] = ()) -> Columns:

@@ -1,16 +1,99 @@
 """One frame from whatever the user names."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from paircost.errors import BadInputError, some
+from paircost.record.folder import ResultsFolder
+from paircost.sources.detect import Source, open_source
 from paircost.sources.folder import read_folder
-from paircost.sources.frame import TrialFrame
+from paircost.sources.frame import Finding, TrialFrame
+from paircost.sources.harnesses.arm_names import tell_arms_apart
+from paircost.sources.harnesses.trials import ForeignResults, foreign_columns
+from paircost.sources.headers import check_names
+from paircost.sources.notes import gaps
 from paircost.sources.options import SourceOptions
-from paircost.sources.table import read_table
+from paircost.sources.pairing import paired
+from paircost.sources.price_file import PriceFile, read_price_file
+from paircost.sources.reprice import refuse_two_price_lists
+from paircost.sources.table import table_trials
+from paircost.sources.token_costs import Usages, price_tokens
+from paircost.tabular.table import Table
 
 _DEFAULTS = SourceOptions()
 
 
 def load_sources(paths: Sequence[Path], options: SourceOptions = _DEFAULTS) -> TrialFrame:
-    (path,) = paths
-    return read_folder(path, options) if path.is_dir() else read_table(path, options)
+    """The trials of results folders, tables and other harnesses' results, paired across all of them."""
+    parts = _read_parts(paths, options)
+    _refuse_mixed_rehearsal(parts)
+    if len(parts) == 1 and parts[0].recording:
+        frame = parts[0]
+    else:
+        refuse_two_price_lists(parts)
+        columns, findings = paired([part.columns for part in parts])
+        earlier = [finding for part in parts for finding in part.findings]
+        frame = TrialFrame(
+            columns, some(dict.fromkeys(part.name for part in parts), 3), parts[0].rehearsal, earlier + findings
+        )
+    findings = [*_estimates(frame, options), *frame.findings, *gaps(frame.columns)]
+    return replace(frame, findings=list(dict.fromkeys(findings)))
+
+
+def _read_parts(paths: Sequence[Path], options: SourceOptions) -> list[TrialFrame]:
+    if not paths:
+        raise BadInputError("Name at least one source of results.")
+    if options.input_share is not None and not 0 <= options.input_share <= 1:
+        raise BadInputError(f"--input-share is from 0 to 1, such as 0.35 for 35%, not {options.input_share:g}.")
+    check_names(options.columns)
+    prices = read_price_file(options.prices) if options.prices else None
+    sources = [source for path in paths for source in open_source(path, options)]
+    tell_arms_apart(trial for source in sources if isinstance(source, ForeignResults) for trial in source.trials)
+    file_arms = _file_arms([source.path for source in sources if isinstance(source, Table)] if len(sources) > 1 else [])
+    parts = [_part(source, options, prices, file_arms) for source in sources]
+    if prices:
+        prices.refuse_if_unused()
+    return parts
+
+
+def _file_arms(paths: list[Path]) -> dict[Path, str]:
+    """Among several sources, a table with no `arm` column is one arm, named after its file."""
+    distinct = len({path.stem for path in paths}) == len(set(paths))
+    return {path: path.stem if distinct else str(path) for path in paths}
+
+
+def _part(source: Source, options: SourceOptions, prices: PriceFile | None, file_arms: dict[Path, str]) -> TrialFrame:
+    if isinstance(source, ResultsFolder):
+        return read_folder(source.path, prices)
+    if isinstance(source, Table):
+        part = table_trials(source, options, file_arms.get(source.path))
+        usages = Usages(np.arange(len(part)), dict(part.columns))
+        part.findings.extend(price_tokens(part.columns, usages, options, prices, source.path.name))
+        return part
+    if not source.trials:
+        raise BadInputError(f"{source.name} holds no trials.")
+    columns, usages, findings = foreign_columns(source)
+    findings += price_tokens(columns, usages, options, prices, source.name)
+    if source.pricing_caveat and "tokens" in columns.get("cost_basis", ()):
+        findings.append(("estimate", source.pricing_caveat))
+    return TrialFrame(columns, source.name, findings=findings)
+
+
+def _refuse_mixed_rehearsal(parts: list[TrialFrame]) -> None:
+    rehearsals = [part.name for part in parts if part.rehearsal]
+    if 0 < len(rehearsals) < len(parts):
+        raise BadInputError(
+            f"A rehearsal is never mixed with real results. Leave out the rehearsal: {some(rehearsals)}."
+        )
+
+
+def _estimates(frame: TrialFrame, options: SourceOptions) -> list[Finding]:
+    """Also for a table that `trials` wrote from estimates."""
+    if "cost_basis" not in frame.columns or not (count := np.sum(frame.columns["cost_basis"] == "estimate")):
+        return []
+    share = "an assumed share" if options.input_share is None else f"{100 * options.input_share:g}%"
+    message = f"The cost of {count:,} of {len(frame):,} rows is an estimate from total tokens, with {share} as input."
+    return [("estimate", message)]

@@ -1,26 +1,163 @@
-"""A table of trials as a frame."""
+"""A table of trials as typed columns, not yet paired."""
 
-from pathlib import Path
+import re
+import unicodedata
+from collections import Counter
 from typing import Any
 
-from paircost.sources.frame import NUMBER_COLUMNS, TrialFrame, columns_of, is_flag
+import numpy as np
+from numpy.typing import NDArray
+
+from paircost.errors import BadInputError, some
+from paircost.sources.codes import decode, encode
+from paircost.sources.frame import (
+    COST_COLUMNS,
+    COUNT_COLUMNS,
+    NUMBER_COLUMNS,
+    ONLY_WORKLOAD,
+    TOKEN_COLUMNS,
+    Columns,
+    Finding,
+    TrialFrame,
+    feature_column,
+    filled,
+    is_flag,
+)
+from paircost.sources.headers import Origin, assign_columns, missing_column
 from paircost.sources.options import SourceOptions
-from paircost.tabular.rows import read_rows
+from paircost.tabular.formulas import unguard
+from paircost.tabular.printable import printable
+from paircost.tabular.table import Table
+from paircost.tabular.values import CellError, is_unknown, read_flags, read_numbers
+
+_UNITS = dict.fromkeys(COST_COLUMNS, r"us\$|\$|usd") | dict.fromkeys(TOKEN_COLUMNS, "tokens")
+_UNITS |= {"duration_s": "seconds|sec|s", "turns": "turns"}
+_FLAGS = ("valid", "rehearsal")
+# Words that are ours as numbers, and a task's own as text: `input` may be the prompt.
+_MAY_BE_TEXT = ("input", "output", "position", "distance", "claimed")
+_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|average|mean|median)\b.{0,20}", re.IGNORECASE)
+_WHOLE = re.compile(r"0*([0-9]+?)([.,]0*)?")
+_ROLES = {"": "measured", "measured": "measured", "warmup": "warmup", "smoke": "smoke"}
 
 
-def read_table(path: Path, options: SourceOptions) -> TrialFrame:
-    rows: list[dict[str, Any]] = list(read_rows(path))
-    pairs: dict[str, dict[tuple[str, str], int]] = {}
-    rehearsal = any([row.pop("rehearsal", "") == "true" for row in rows])  # noqa: C419
-    for row in rows:
-        row.setdefault("task", row.setdefault("workload", "all"))
-        row.setdefault("role", "measured")
-        known = pairs.setdefault(row["workload"], {})
-        row["pair"] = int(row.get("pair") or known.setdefault((row["task"], row.get("repeat", "")), len(known) + 1))
-        row["valid"] = row.get("valid", "true") == "true"
-        for name, cell in row.items():
-            if name in NUMBER_COLUMNS:
-                row[name] = float(cell) if cell else None
-            elif is_flag(name):
-                row[name] = cell in ("true", "1") if cell else None
-    return TrialFrame(columns_of(rows, first=["success"]), path.stem, rehearsal)
+def table_trials(table: Table, options: SourceOptions, arm_if_unnamed: str | None) -> TrialFrame:
+    """In this frame `pair`, if there is one, still holds the table's own labels."""
+    origins = assign_columns(table, options.columns)
+    if "arm" not in origins and arm_if_unnamed is None:
+        raise missing_column(table, "`arm` column", "arm")
+    if not origins.keys() & {"task", "pair", "repeat"}:
+        raise missing_column(table, "`task` or `pair` column to pair on", "task")
+    summaries = _summary_rows(table, origins)
+    findings: list[Finding] = [
+        ("skipped_rows", str(table.error(row, "a row of totals, left out."))) for row in summaries
+    ]
+    columns = dict(_read_column(table, name, origin, summaries) for name, origin in origins.items())
+    _refuse_blank_labels(table, columns, origins, summaries)
+    if summaries:
+        columns = {name: np.delete(column, summaries) for name, column in columns.items()}
+    rows = len(table) - len(summaries)
+    if "arm" not in columns and arm_if_unnamed:
+        columns["arm"] = filled(arm_if_unnamed, rows)
+    if not columns.keys() & {"cost_usd", *TOKEN_COLUMNS}:
+        raise missing_column(table, "`cost_usd` column, and no token counts to price", "cost_usd")
+    rehearsal = _is_rehearsal(table, columns.pop("rehearsal", np.zeros(1)))
+    _complete(columns, rows)
+    return TrialFrame(columns, table.path.stem, rehearsal, findings + _other_roles(columns))
+
+
+def _summary_rows(table: Table, origins: dict[str, Origin]) -> list[int]:
+    """Rows such as `Total`, which name no arm or have the word in its place."""
+    labels = [origins[name].cells(table) for name in ("arm", "task", "workload", "pair") if name in origins]
+    words = {cell for cells in labels for cell in set(cells) if _SUMMARY.fullmatch(cell)}
+    if not words or not table.separator:
+        return []
+    rows = [row for row, cells in enumerate(zip(*labels, strict=True)) if not words.isdisjoint(cells)]
+    if "arm" not in origins:
+        return [row for row in rows if row == len(table) - 1 and labels[0][row].startswith(("Total", "TOTAL"))]
+    arms = Counter(labels[0])
+    return [row for row in rows if not (arm := labels[0][row]) or (arm in words and arms[arm] == 1)]
+
+
+def _read_column(table: Table, name: str, origin: Origin, skipped: list[int]) -> tuple[str, NDArray[Any]]:
+    cells = origin.cells(table)
+    for row in skipped:
+        cells[row] = ""
+    try:
+        if name in NUMBER_COLUMNS:
+            return name, _numbers(table, name, cells)
+        if is_flag(name) or name in _FLAGS:
+            return name, read_flags(cells)
+    except CellError as error:
+        if name not in _MAY_BE_TEXT or _mostly_numbers(cells):
+            raise table.error(cells.index(error.cell), error.problem, origin.header) from None
+        name = feature_column(name)
+    labels, codes = encode(cells)
+    if table.separator:
+        labels = list(map(unguard, labels))
+    return name, decode(_tidied(name, labels), codes)
+
+
+def _numbers(table: Table, name: str, cells: list[str]) -> NDArray[np.float64]:
+    numbers = read_numbers(cells, table, unit=_UNITS.get(name, ""), whole=name in COUNT_COLUMNS)
+    if name != "distance" and (numbers < 0).any():
+        raise CellError(cells[np.argmax(numbers < 0)], "is negative. Leave the cell blank if it is unknown.")
+    return numbers + 0.0  # no negative zero
+
+
+def _mostly_numbers(cells: list[str]) -> bool:
+    known = [cell for cell in cells[:1000] if not is_unknown(cell)]
+    return 2 * sum(not any(map(str.isalpha, cell)) for cell in known) >= len(known)
+
+
+def _tidied(name: str, labels: list[str]) -> list[str]:
+    if name in ("workload", "task", "arm", "model"):
+        return [unicodedata.normalize("NFC", label.strip()) for label in labels]
+    if name in ("pair", "repeat"):
+        return [whole[1] if (whole := _WHOLE.fullmatch(label.strip())) else label.strip() for label in labels]
+    if name == "role":
+        return [_ROLES.get(re.sub(r"[\s\-_.]", "", unicodedata.normalize("NFKC", x).lower()), x) for x in labels]
+    return labels
+
+
+def _refuse_blank_labels(table: Table, columns: Columns, origins: dict[str, Origin], skipped: list[int]) -> None:
+    for name in ("arm", "workload", "task", "pair"):
+        if name not in columns:
+            continue
+        blank = columns[name] == ""
+        if blank.all() and name != "arm" and columns.keys() - {name} & {"task", "pair", "repeat"}:
+            del columns[name]
+            continue
+        blank[skipped] = False
+        if name in ("task", "pair") and {"task", "pair"} <= columns.keys():
+            blank &= (columns["task"] == "") & (columns["pair"] == "")
+        if blank.any():
+            problem = f"the cell is blank, and every row needs its {name}. Fill it in, or remove the row."
+            raise table.error(int(np.argmax(blank)), problem, origins[name].header)
+
+
+def _is_rehearsal(table: Table, marks: NDArray[np.float64]) -> bool:
+    if (marks == 1).any() and not (marks == 1).all():
+        raise BadInputError(f"{table.path} mixes rows of a rehearsal with real results. Keep them apart.")
+    return bool((marks == 1).any())
+
+
+def _complete(columns: Columns, rows: int) -> None:
+    for name in NUMBER_COLUMNS:
+        if name != "cost_usd" and name in columns and np.isnan(columns[name]).all():
+            del columns[name]
+    columns.setdefault("workload", filled(ONLY_WORKLOAD, rows))
+    task = columns.setdefault("task", columns["workload"])
+    columns["task"] = np.where(task == "", columns["workload"], task)
+    columns.setdefault("role", filled("measured", rows))
+    columns.setdefault("success", np.full(rows, np.nan))
+    valid = columns.get("valid", np.full(rows, np.nan))
+    if "invalid_reason" in columns:
+        reasons, codes = encode(columns["invalid_reason"])
+        valid = np.where(np.isnan(valid), np.array(list(map(is_unknown, reasons)))[codes], valid)
+    columns["valid"] = valid != 0
+
+
+def _other_roles(columns: Columns) -> list[Finding]:
+    roles = Counter(columns["role"].tolist())
+    others = [f"{printable(role)} ({count:,})" for role, count in roles.items() if role not in _ROLES]
+    return [("skipped_rows", f"Only `measured` rows count. Left out by `role`: {some(others)}.")] if others else []

@@ -30,7 +30,7 @@ def read_parquet(content: bytes, path: Path) -> Table:
 
 def _read(stored: duckdb.DuckDBPyRelation, table: Table) -> None:
     headers = stored.columns
-    table.check_size(len(stored), len(headers))
+    table.check_size(stored.shape[0], len(headers))
     table.add([], dict.fromkeys(headers, ()))
     values = [f"to_json(#{at})" if kind.id in _NESTED else f"#{at}" for at, kind in enumerate(stored.types, 1)]
     texts = stored.project(", ".join(f"coalesce({value}::VARCHAR, '')" for value in values))

@@ -44,7 +44,7 @@ class Table:
     def add(self, lines: Sequence[int], columns: Mapping[str, Sequence[str]]) -> None:
         """Append rows. A column that they leave out is blank there."""
         for header, cells in columns.items():
-            self._batches.setdefault(header, {})[len(self)] = marshal.dumps(cells, 2)
+            self._batches.setdefault(header, {})[len(self)] = marshal.dumps(tuple(cells), 2)
         self._lines.extend(lines)
         self.check_size(len(self), len(self._batches))
 

@@ -1,0 +1,159 @@
+"""Harbor: a job's folder, with a `result.json` in each trial's."""
+
+from collections import Counter
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, FiniteFloat
+
+from paircost.errors import BadInputError, some
+from paircost.pricing.tokens import Tokens
+from paircost.sources.frame import ONLY_WORKLOAD, Finding
+from paircost.sources.harnesses.documents import Amount, Count, checked
+from paircost.sources.harnesses.trials import ForeignResults, ForeignTrial
+from paircost.tabular.printable import printable
+
+_NOT_THE_ARM = {"n_concurrent", "concurrency_group", "model_api_key_name"}
+_CAVEAT = (
+    "Harbor counts cache writes as fresh input, so a cost priced from its tokens is too low where writes cost more."
+)
+
+
+class _Usage(BaseModel):
+    n_input_tokens: Count | None = None  # cached ones included
+    n_cache_tokens: Count | None = None
+    n_output_tokens: Count | None = None
+    cost_usd: Amount | None = None
+    model_usage: "dict[str, _Usage] | None" = None
+
+
+class _Span(BaseModel):
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+
+class _Exception(BaseModel):
+    exception_type: str
+
+
+class _Step(BaseModel):
+    agent_result: _Usage | None = None
+    agent_execution: _Span | None = None
+    exception_info: _Exception | None = None
+
+
+class _Model(BaseModel):
+    name: str
+
+
+class _Agent(BaseModel):
+    name: str
+    version: str | None = None
+    model_info: _Model | None = None
+
+
+class _Verdict(BaseModel):
+    rewards: dict[str, FiniteFloat] | None = None
+
+
+class _Config(BaseModel):
+    agent: dict[str, Any] = {}
+    extra_instructions: list[Any] = []
+    extra_instruction_paths: list[Any] = []
+
+
+class _Result(_Step):
+    schema_version: Literal[1] = 1
+    task_name: str
+    trial_name: str
+    config: _Config = _Config()
+    agent_info: _Agent
+    verifier_result: _Verdict | None = None
+    reward_valid: bool = True
+    started_at: datetime | None = None
+    step_results: list[_Step] | None = None
+
+
+def is_trial(document: Any) -> bool:
+    return isinstance(document, dict) and {"task_name", "agent_info"} <= document.keys()
+
+
+def is_job(document: Any) -> bool:
+    return isinstance(document, dict) and {"n_total_trials", "stats"} <= document.keys()
+
+
+def read_harbor(name: str, documents: Mapping[Path, Any], reward: str | None) -> ForeignResults:
+    """`documents` are the `result.json` files of trials and of their jobs."""
+    results = [checked(_Result, found, path, "Harbor") for path, found in documents.items() if not is_job(found)]
+    results.sort(key=lambda result: result.started_at.timestamp() if result.started_at else 0)
+    trials = [_trial(result, reward) for result in results]
+    repeats: Counter[tuple[str, str, str]] = Counter()
+    for trial in trials:
+        repeats[key := (trial.task, trial.arm, repr(trial.settings))] += 1
+        trial.repeat = repeats[key]
+    return ForeignResults(name, trials, _unfinished(name, documents, len(results)), _CAVEAT)
+
+
+def _unfinished(name: str, documents: Mapping[Path, Any], found: int) -> list[Finding]:
+    totals = [job["n_total_trials"] for job in documents.values() if is_job(job)]
+    planned = sum(total for total in totals if isinstance(total, int))
+    return [("unfinished", f"{name}: only {found:,} of {planned:,} trials have a result.")] if found < planned else []
+
+
+def _trial(result: _Result, reward: str | None) -> ForeignTrial:
+    agent = result.agent_info
+    model = agent.model_info.name if agent.model_info else ""
+    steps = [result] if result.agent_result or not result.step_results else result.step_results
+    usages = [step.agent_result or _Usage() for step in steps if step.agent_result or step.agent_execution]
+    costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
+    errors = [step.exception_info.exception_type for step in (result, *steps) if step.exception_info]
+    settings = {key: value for key, value in result.config.agent.items() if key not in _NOT_THE_ARM}
+    return ForeignTrial(
+        workload=ONLY_WORKLOAD,
+        task=result.task_name,
+        arm=f"{agent.name}/{model}" if model else agent.name,
+        settings={**settings, **result.config.model_dump(exclude={"agent"}), "version": agent.version},
+        repeat=1,
+        id=result.trial_name,
+        score=_score(result, reward),
+        cost_usd=sum(costs) if costs and len(costs) == len(usages) else None,
+        tokens=_tokens(usages, model),
+        duration_s=_seconds([step.agent_execution for step in steps if step.agent_execution]),
+        error=errors[0] if errors else None,
+    )
+
+
+def _score(result: _Result, reward: str | None) -> float | None:
+    rewards = result.verifier_result.rewards if result.verifier_result and result.reward_valid else None
+    if not rewards:
+        return None
+    chosen = reward or (next(iter(rewards)) if len(rewards) == 1 else "reward")
+    if chosen not in rewards:
+        raise BadInputError(
+            f"The trial {printable(result.trial_name)} has the rewards {some(map(printable, rewards))}. "
+            "Say which decides success with --column success=NAME."
+        )
+    return rewards[chosen]
+
+
+def _tokens(usages: list[_Usage], main_model: str) -> dict[str, Tokens]:
+    tokens: dict[str, Tokens] = {}
+    for step in usages:
+        for model, usage in (step.model_usage or {main_model: step}).items():
+            cached = usage.n_cache_tokens or 0
+            if usage.n_input_tokens is None or usage.n_output_tokens is None or cached > usage.n_input_tokens:
+                return {}
+            used = Tokens(usage.n_input_tokens - cached, usage.n_output_tokens, cached)
+            tokens[model] = tokens.get(model, Tokens()) + used
+    return tokens
+
+
+def _seconds(spans: list[_Span]) -> float | None:
+    lengths = [
+        span.finished_at.timestamp() - span.started_at.timestamp()
+        for span in spans
+        if span.started_at and span.finished_at
+    ]
+    return round(sum(lengths), 6) if lengths and len(lengths) == len(spans) else None

@@ -1,0 +1,215 @@
+"""Inspect: an `.eval` archive, or the same log as JSON."""
+
+import math
+import sys
+import zlib
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from paircost.errors import BadInputError, some
+from paircost.pricing.tokens import Tokens
+from paircost.sources.frame import Finding
+from paircost.sources.harnesses.documents import Amount, Count, checked, parse_json
+from paircost.sources.harnesses.trials import ForeignResults, ForeignTrial
+from paircost.tabular.files import MOST_BYTES
+from paircost.tabular.printable import printable
+
+_GRADES = {"c": 1.0, "p": 0.5, "i": 0.0, "n": 0.0, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+_NOT_THE_ARM = {"max_connections", "adaptive_connections", "max_retries", "timeout", "attempt_timeout"}
+_JOURNAL = "_journal/summaries/"
+
+
+class _Usage(BaseModel):
+    input_tokens: Count = 0  # cached ones not included
+    output_tokens: Count = 0
+    input_tokens_cache_read: Count | None = None
+    input_tokens_cache_write: Count | None = None
+    total_cost: Amount | None = None
+
+
+class _Score(BaseModel):
+    value: Any
+
+
+class _Sample(BaseModel):
+    id: int | str
+    epoch: int
+    uuid: str | None = None
+    scores: dict[str, _Score] | None = None
+    model_usage: dict[str, _Usage] = {}
+    working_time: Amount | None = None
+    total_time: Amount | None = None
+    turn_count: Count | None = None
+    error: Any = None
+    invalidation: Any = None
+
+
+class _Eval(BaseModel):
+    task: str
+    model: str
+    task_args: dict[str, Any] = {}
+    model_base_url: str | None = None
+    model_generate_config: dict[str, Any] = {}
+    model_roles: dict[str, Any] | None = None
+
+
+class _Step(BaseModel):
+    solver: str
+    params: dict[str, Any] = {}
+
+
+class _Plan(BaseModel):
+    steps: list[_Step] = []
+    config: dict[str, Any] = {}
+
+
+class _Headline(BaseModel):
+    scorer: str | None = None
+    score: str | None = None
+
+
+class _Results(BaseModel):
+    headline: _Headline | None = None
+
+
+class _Log(BaseModel):
+    version: Literal[1, 2]
+    status: str = "started"
+    eval: _Eval
+    plan: _Plan = _Plan()
+    results: _Results | None = None
+    samples: list[_Sample] | None = None
+
+
+def is_log(document: Any) -> bool:
+    return isinstance(document, dict) and "version" in document and isinstance(document.get("eval"), dict)
+
+
+def unpack(path: Path) -> Any:
+    """An archive's header with its samples' summaries, in the shape of a JSON log."""
+    if sys.version_info >= (3, 14):
+        import zipfile
+
+        from compression.zstd import ZstdError
+    else:
+        from backports.zstd import ZstdError, zipfile
+
+    def member(name: str) -> Any:
+        if archive.getinfo(name).file_size > MOST_BYTES:
+            raise BadInputError(f"{path}: {name} unpacks to more than 1 GiB, the most that paircost reads.")
+        return parse_json(archive.read(name), path / name)
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = archive.namelist()
+            # A log that was cut off has only its journal.
+            header = member("header.json" if "header.json" in names else "_journal/start.json")
+            journal = [name for name in names if name.startswith(_JOURNAL) and name.endswith(".json")]
+            parts = ["summaries.json"] if "summaries.json" in names else journal
+            samples = [sample for name in parts for sample in member(name)]
+            if header.get("invalidated"):  # which only the full samples show
+                samples = [member(f"samples/{sample['id']}_epoch_{sample['epoch']}.json") for sample in samples]
+            return {**header, "samples": samples}
+    except (
+        zipfile.BadZipFile,
+        ZstdError,
+        zlib.error,
+        EOFError,
+        RuntimeError,
+        KeyError,
+        TypeError,
+        AttributeError,
+    ) as error:
+        raise BadInputError(f"{path} is damaged, or is not an Inspect log: {printable(str(error), 200)}") from error
+
+
+def read_inspect(path: Path, document: Any, scorer: str | None) -> ForeignResults:
+    log = checked(_Log, document, path, "Inspect")
+    samples = list({(sample.id, sample.epoch): sample for sample in log.samples or []}.values())  # the last stands
+    chosen = _chosen_score(log, samples, scorer, path)
+    settings = _settings(log)
+    trials = [_trial(log.eval, settings, sample, _score(sample, chosen, path)) for sample in samples]
+    findings: list[Finding] = []
+    if log.status != "success":
+        findings.append(("unfinished", f"{path.name}: the evaluation did not finish ({printable(log.status)})."))
+    if others := sorted({model for trial in trials for model in trial.tokens} - {log.eval.model}):
+        message = f"{path.name}: costs and tokens include {some(map(printable, others))}, which may be a grader."
+        findings.append(("other_models", message))
+    return ForeignResults(path.stem, trials, findings)
+
+
+def _settings(log: _Log) -> dict[str, Any]:
+    config = {**log.eval.model_generate_config, **log.plan.config}
+    return {
+        **{key: value for key, value in config.items() if key not in _NOT_THE_ARM},
+        **log.eval.model_dump(include={"task_args", "model_base_url", "model_roles"}),
+        "solver": "+".join(step.solver for step in log.plan.steps),
+        "params": [step.params for step in log.plan.steps if step.params],
+    }
+
+
+def _values(sample: _Sample) -> dict[str, Any]:
+    """A scorer's value under its name, or under `scorer.key` where it gives several."""
+    values: dict[str, Any] = {}
+    for scorer, score in (sample.scores or {}).items():
+        several = isinstance(score.value, dict)
+        values |= {f"{scorer}.{key}": value for key, value in score.value.items()} if several else {scorer: score.value}
+    return values
+
+
+def _chosen_score(log: _Log, samples: list[_Sample], wanted: str | None, path: Path) -> str | None:
+    names = list(dict.fromkeys(name for sample in samples for name in _values(sample)))
+    headline = (log.results and log.results.headline) or _Headline()
+    defaults = [f"{headline.scorer}.{headline.score}", headline.score, *(names if len(names) == 1 else [])]
+    chosen = next((name for name in ([wanted] if wanted else defaults) if name in names), None)
+    if names and chosen is None:
+        raise BadInputError(
+            f"{path} has the scores {some(map(printable, names))}. Choose one with --column success=NAME."
+        )
+    return chosen
+
+
+def _score(sample: _Sample, chosen: str | None, path: Path) -> float | None:
+    value = _values(sample).get(chosen) if chosen else None
+    if value is None:
+        return None
+    try:
+        score = float(_GRADES.get(value.lower(), value) if isinstance(value, str) else value)
+    except (TypeError, ValueError, OverflowError):
+        score = math.inf
+    if score < 0 or score > 1:
+        raise BadInputError(
+            f"{path}: the score {printable(repr(value))} of sample {sample.id!r} is neither a grade nor from 0 to 1, "
+            "so it does not tell success. Choose another with --column success=NAME."
+        )
+    return None if math.isnan(score) else score
+
+
+def _trial(spec: _Eval, settings: dict[str, Any], sample: _Sample, score: float | None) -> ForeignTrial:
+    usages = sample.model_usage
+    costs = [usage.total_cost for usage in usages.values() if usage.total_cost is not None]
+    return ForeignTrial(
+        workload=spec.task,
+        task=str(sample.id),
+        arm=spec.model,
+        settings=settings,
+        repeat=sample.epoch,
+        id=sample.uuid,
+        score=score,
+        cost_usd=sum(costs) if costs and len(costs) == len(usages) else None,
+        tokens={
+            model: Tokens(
+                usage.input_tokens,
+                usage.output_tokens,
+                usage.input_tokens_cache_read or 0,
+                usage.input_tokens_cache_write or 0,
+            )
+            for model, usage in usages.items()
+        },
+        duration_s=sample.total_time if sample.working_time is None else sample.working_time,
+        turns=sample.turn_count,
+        error="error" if sample.error else None,
+        invalid_reason="invalidated" if sample.invalidation else None,
+    )

@@ -1,0 +1,158 @@
+"""promptfoo: the JSON file of `promptfoo eval --output`."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+from paircost.pricing.tokens import Tokens
+from paircost.sources.frame import ONLY_WORKLOAD
+from paircost.sources.harnesses.arm_names import digest
+from paircost.sources.harnesses.documents import Amount, Count, checked
+from paircost.sources.harnesses.trials import ForeignResults, ForeignTrial
+
+_ERROR = 2  # a `failureReason`; 1 is a failed assertion
+_LONGEST_TASK_NAME = 60
+
+
+class _Camel(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel)
+
+
+class _Details(_Camel):
+    cache_read_input_tokens: Count = 0
+    cache_creation_input_tokens: Count = 0
+
+
+class _Usage(_Camel):
+    prompt: Count = 0
+    completion: Count = 0
+    completion_details: _Details = _Details()
+
+
+class _Provider(_Camel):
+    id: str
+    label: str | None = None
+
+
+class _Prompt(_Camel):
+    label: str | None = None
+
+
+class _Response(_Camel):
+    cached: bool | None = None
+    token_usage: _Usage | None = None
+
+
+class _Test(_Camel):
+    description: str | None = None
+    vars: dict[str, Any] | None = None
+
+
+class _Row(_Camel):
+    id: str | None = None
+    prompt_idx: int
+    test_idx: int
+    repeat_group_id: str | None = None
+    repeat_index: int | None = None
+    provider: _Provider
+    prompt: _Prompt = _Prompt()
+    test_case: _Test = _Test()
+    vars: dict[str, Any] = {}
+    response: _Response | None = None
+    token_usage: _Usage | None = None
+    success: bool
+    failure_reason: int = 0
+    cost: Amount | None = None
+    latency_ms: Amount | None = None
+
+    @property
+    def variables(self) -> str:
+        given = self.vars if self.test_case.vars is None else self.test_case.vars
+        text = ", ".join(
+            f"{name}={value if isinstance(value, str) else json.dumps(value, sort_keys=True)}"
+            for name, value in sorted(given.items())
+        )
+        return text if len(text) <= _LONGEST_TASK_NAME else f"{text[: _LONGEST_TASK_NAME - 10]}… {digest(text)}"
+
+    @property
+    def test(self) -> str:
+        """Which test this is. `test_idx` will not do: it changes with each repeat."""
+        if self.repeat_group_id is not None:
+            return self.repeat_group_id
+        return digest([self.test_case.description, self.variables])
+
+
+class _Results(_Camel):
+    results: list[_Row]
+
+
+class _Output(_Camel):
+    results: _Results
+
+
+def is_output(document: Any) -> bool:
+    return isinstance(document, dict) and isinstance(results := document.get("results"), dict) and "results" in results
+
+
+def read_promptfoo(path: Path, document: Any) -> ForeignResults:
+    rows = sorted(checked(_Output, document, path, "promptfoo").results.results, key=lambda row: row.test_idx)
+    tasks = _task_names(rows)
+    alike = defaultdict(set)
+    for row in rows:
+        alike[row.provider.id, row.provider.label, row.prompt.label].add(row.prompt_idx)
+    repeats: Counter[tuple[str, int]] = Counter()
+    trials = []
+    for row in rows:
+        repeats[row.test, row.prompt_idx] += 1
+        repeat = repeats[row.test, row.prompt_idx] if row.repeat_index is None else row.repeat_index + 1
+        only_by_place = len(alike[row.provider.id, row.provider.label, row.prompt.label]) > 1
+        trials.append(_trial(row, tasks[row.test], repeat, row.prompt_idx + 1 if only_by_place else None))
+    results = ForeignResults(path.stem, trials)
+    if cached := sum(bool(row.response and row.response.cached) for row in rows):
+        message = f"{path.name}: promptfoo answered {cached:,} of {len(rows):,} rows from its own cache"
+        results.findings.append(("cached_rows", f"{message}, so they measure nothing. Run it with --no-cache."))
+    return results
+
+
+def _task_names(rows: list[_Row]) -> dict[str, str]:
+    """A name from the test's content where that is enough, so that it is the same in another file."""
+    tests = {row.test: row for row in rows}
+    namings: list[Callable[[_Row], str | None]] = [lambda row: row.test_case.description, lambda row: row.variables]
+    for naming in namings:
+        names = {test: name for test, row in tests.items() if (name := naming(row))}
+        if len(set(names.values())) == len(tests):
+            return names
+    return {test: f"{row.test_case.description or row.variables} ({test})".lstrip() for test, row in tests.items()}
+
+
+def _trial(row: _Row, task: str, repeat: int, column: int | None) -> ForeignTrial:
+    response = row.response or _Response()
+    measured = not response.cached
+    errored = row.failure_reason == _ERROR
+    tokens = _tokens(row.token_usage or response.token_usage or _Usage())
+    return ForeignTrial(
+        workload=ONLY_WORKLOAD,
+        task=task,
+        arm=row.provider.label or row.provider.id,
+        settings={"provider": row.provider.id, "prompt": row.prompt.label, "column": column},
+        repeat=repeat,
+        id=row.id,
+        score=None if errored else float(row.success),
+        cost_usd=row.cost if row.cost and measured else None,  # promptfoo writes 0 for unknown
+        tokens={row.provider.id: tokens} if tokens and measured else {},
+        duration_s=row.latency_ms / 1000 if row.latency_ms is not None and measured else None,
+        error="error" if errored else None,
+    )
+
+
+def _tokens(usage: _Usage) -> Tokens | None:
+    read = usage.completion_details.cache_read_input_tokens
+    written = usage.completion_details.cache_creation_input_tokens
+    # The prompt's count includes cached tokens, unless it is too small to.
+    fresh = usage.prompt - read - written if usage.prompt >= read + written else usage.prompt
+    return Tokens(fresh, usage.completion, read, written) if usage.prompt or usage.completion else None

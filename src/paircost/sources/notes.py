@@ -1,0 +1,69 @@
+"""Findings that count rows and name them, arm by arm."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from paircost.sources.codes import Flags, Ints, distinct_in, encode, group, occurrence, size_of
+from paircost.sources.frame import ONLY_WORKLOAD, Columns, Finding, counted
+from paircost.tabular.printable import printable
+
+_NAMED = 5
+
+
+def by_arm(kind: str, columns: Columns, flagged: Flags, what: str, effect: str) -> Iterator[Finding]:
+    """For each arm with flagged rows: "`arm` has 2 rows `what` (their names). `effect`"."""
+    rows = np.flatnonzero(flagged)
+    arms, codes = encode(columns["arm"][rows])
+    for code, arm in enumerate(arms):
+        own = rows[codes == code]
+        yield kind, f"{printable(arm)} has {counted_as(len(own), 'row')} {what} ({_names(columns, own)}). {effect}"
+
+
+def counted_as(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def gaps(columns: Columns) -> Iterator[Finding]:
+    """The rows that count but cannot be compared."""
+    counts = counted(columns)
+    unknown = counts & np.isnan(columns["cost_usd"])
+    effect = "Unknown is not zero, so such a row has no part in a comparison of cost."
+    yield from by_arm("unknown_cost", columns, unknown, "of unknown cost", effect)
+    rows = np.flatnonzero(counts)
+    workload = group(columns["workload"][rows])
+    pair = group(workload, columns["pair"][rows])
+    alone = np.zeros(len(counts), bool)
+    alone[rows] = size_of(pair) == 1
+    yield from by_arm("unpaired_rows", columns, alone, "left unpaired", "No other arm has a row to match.")
+    yield from _absences(columns, rows, workload, pair)
+
+
+def _absences(columns: Columns, rows: Ints, workload: Ints, pair: Ints) -> Iterator[Finding]:
+    """With three or more arms, the pairs that several arms have and one lacks."""
+    arms, arm = encode(columns["arm"][rows])
+    if len(arms) < 3:
+        return
+    size = size_of(pair)
+    short = np.flatnonzero((size > 1) & (size < distinct_in(workload, arm)) & (occurrence(pair) == 0))
+    for code, name in enumerate(arms if len(short) else []):
+        own = arm == code
+        lacked = short[np.isin(workload[short], workload[own]) & ~np.isin(pair[short], pair[own])]
+        if len(lacked):
+            message = f"{printable(name)} has no row in {counted_as(len(lacked), 'pair')} that other arms have"
+            yield "unpaired_rows", f"{message} ({_names(columns, rows[lacked])}), so theirs are unpaired against it."
+
+
+def _names(columns: Columns, rows: Ints) -> str:
+    rest = f" and {len(rows) - _NAMED:,} more" if len(rows) > _NAMED else ""
+    return ", ".join(_name(columns, row) for row in rows[:_NAMED]) + rest
+
+
+def _name(columns: Columns, row: int) -> str:
+    workload, task, repeat, pair = (
+        str(columns[name][row]) if name in columns else "" for name in ("workload", "task", "repeat", "pair")
+    )
+    if task == workload:
+        return printable(task) + (f" pair {printable(pair)}" if pair else f" repeat {printable(repeat)}" * bool(repeat))
+    place = "" if workload == ONLY_WORKLOAD else f"{printable(workload)}/"
+    return place + printable(task) + f" repeat {printable(repeat)}" * bool(repeat)

@@ -1,0 +1,52 @@
+"""One name typed in two ways, such as `Plain` and `plain`."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from paircost.errors import some
+from paircost.sources.codes import Ints, any_in, decode, distinct_in, encode, group
+from paircost.sources.frame import Columns, Finding
+from paircost.tabular.printable import printable
+
+_NAMES = ("workload", "task", "arm")
+
+
+def unify_spellings(columns: Columns) -> Iterator[Finding]:
+    """Give such names their commonest spelling, unless each spelling has its own row for the same trial."""
+    if np.array_equal(columns["task"], columns["workload"]):
+        yield from _unify(columns, "workload", ("arm",))
+        columns["task"] = columns["workload"]
+        yield from _unify(columns, "arm", ("workload",))
+        return
+    for name in _NAMES:
+        yield from _unify(columns, name, tuple(other for other in _NAMES if other != name))
+
+
+def _unify(columns: Columns, name: str, others: tuple[str, ...]) -> Iterator[Finding]:
+    labels, spelling = encode(columns[name])
+    folded, fold_of_label = encode(map(_folded, labels))
+    if len(folded) == len(labels):
+        return
+    fold = fold_of_label[spelling]
+    trial = group(fold, *(columns[other] for other in (*others, "pair", "repeat") if other in columns))
+    apart = any_in(fold, distinct_in(trial, spelling) > 1)
+    usual = _commonest(spelling, fold_of_label)[fold]
+    columns[name] = decode(labels, np.where(apart, spelling, usual))
+    for rows, effect in ((~apart, "Read as one"), (apart, "Each has its own rows, so they are kept apart")):
+        odd = rows & (spelling != usual)
+        if pairs := Counter(zip(spelling[odd].tolist(), usual[odd].tolist(), strict=True)):
+            listed = some(f"`{printable(labels[rare])}` and `{printable(labels[common])}`" for rare, common in pairs)
+            yield "spellings", f"In `{name}`, names differ only in how they are typed: {listed}. {effect}."
+
+
+def _folded(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().strip(". \0\u200b\ufeff") or label
+
+
+def _commonest(spelling: Ints, fold_of_label: Ints) -> Ints:
+    """For each folded name, its spelling with the most rows."""
+    by_rows = np.argsort(-np.bincount(spelling), kind="stable")
+    return by_rows[np.unique(fold_of_label[by_rows], return_index=True)[1]]
