@@ -75,7 +75,7 @@ def analyse(frame: TrialFrame, choices: Choices) -> Analysis:
     # A workload that stopped early keeps its planned weight, or the clearest savings would count the least.
     weight = planned_units / np.where(stops, stops, planned_units)
     several = np.count_nonzero(matches.workload.size) > 1
-    return Analysis(
+    analysis = Analysis(
         baseline,
         design,
         choices.metric,
@@ -85,6 +85,11 @@ def analyse(frame: TrialFrame, choices: Choices) -> Analysis:
         arm_totals(trials, baseline),
         _progress(recorded, trials, planned, stops),
     )
+    if frame.rehearsal:  # a row keeps the mark when it is taken into a data frame
+        for rows in (analysis.comparisons, analysis.pooled, analysis.arms):
+            for row in rows:
+                row["rehearsal"] = True
+    return analysis
 
 
 def _design(frame: TrialFrame, choices: Choices) -> Design:

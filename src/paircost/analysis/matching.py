@@ -48,10 +48,10 @@ class Matches:
         return self.means(values).known
 
     def means(self, values: Floats) -> Units:
-        return self._beside(self.cells.mean_of_known(values))
+        return self.beside(self.cells.mean_of_known(values))
 
     def tallies(self, flags: Flags) -> Units:
-        return self._beside(self.cells.tally(flags).astype(np.float64))
+        return self.beside(self.cells.tally(flags).astype(np.float64))
 
-    def _beside(self, of_cells: Floats) -> Units:
+    def beside(self, of_cells: Floats) -> Units:
         return Units(self.comparison, of_cells[self.baseline_cell], of_cells[self.arm_cell], self.trial)

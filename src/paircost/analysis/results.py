@@ -41,6 +41,7 @@ class Comparison(TypedDict):
     verdict_rests_on: str | None
     arm_first_change_pct: float | None
     baseline_first_change_pct: float | None
+    rehearsal: NotRequired[bool]
 
 
 class ArmTotal(TypedDict):
@@ -54,6 +55,7 @@ class ArmTotal(TypedDict):
     usd_per_success: float | None
     usd_per_success_interval: list[float] | None
     successes_per_usd: float | None
+    rehearsal: NotRequired[bool]
 
 
 class WorkloadProgress(TypedDict):

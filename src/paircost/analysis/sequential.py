@@ -12,20 +12,20 @@ from paircost.analysis.success import success_difference
 from paircost.plan.design import Design
 
 
-def is_clear(design: Design, costs: Units, successes: Units | None, alpha: Floats | float) -> Flags:
-    """Whether each comparison has its answer. `successes` is needed only with a success margin."""
+def _is_clear(design: Design, costs: Units, successes: Units, alpha: Floats | float) -> Flags:
+    """Whether each comparison has its answer."""
     cost = change(costs, design.interval, alpha)
     clear = cost.excludes_zero
     if design.equivalence_margin_pct:
         clear |= cost.within(design.equivalence_margin_pct)
-    if design.success_margin_pct and successes is not None:
+    if design.success_margin_pct:
         success = success_difference(successes, alpha)
         clear &= (success.low > -design.success_margin_pct) | (success.high < -design.success_margin_pct)
     return clear
 
 
 def stopping_units(
-    design: Design, costs: Units, successes: Units | None, place: Ints, workloads: Groups, last: Ints, alpha: Floats
+    design: Design, costs: Units, successes: Units, place: Ints, workloads: Groups, last: Ints, alpha: Floats
 ) -> Ints:
     """The look at which each workload stops early, in units, or 0 if it does not.
 
@@ -41,8 +41,8 @@ def stopping_units(
         looking = (stops == 0) & (look <= last) & (workloads.size > 0)
         if not looking.any():
             break
-        scored = seen(successes, look, looking) if successes and design.success_margin_pct else None
-        clear = is_clear(design, seen(costs, look, looking), scored, alpha[workloads.index])
+        scored = seen(successes, look, looking) if design.success_margin_pct else successes
+        clear = _is_clear(design, seen(costs, look, looking), scored, alpha[workloads.index])
         stops[looking & (workloads.tally(~clear) == 0)] = look
     return stops
 

@@ -20,6 +20,11 @@ def success_difference(units: Units, alpha: Floats | float = ALPHA) -> Estimate:
     return Estimate(100 * (gained - lost), -100 * _highest(lost, gained, slack), 100 * _highest(gained, lost, slack))
 
 
+def units_to_show_margin(margin_pct: float, alpha: float) -> int:
+    """The fewest units that show the margin when the two arms never differ in success."""
+    return int(ndtri(alpha / 2) ** 2 * (100 / margin_pct - 1)) + 1
+
+
 def _highest(gained: Floats, lost: Floats, slack: Floats) -> Floats:
     """The largest true difference that the score test does not reject."""
     seen = gained - lost

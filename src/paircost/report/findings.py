@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from paircost.analysis.analyse import Analysis
-from paircost.analysis.results import Comparison, WorkloadProgress
+from paircost.analysis.results import ArmTotal, Comparison, WorkloadProgress
 from paircost.errors import some
 from paircost.report.figures import count, signed, span
 from paircost.report.model import Finding
@@ -19,6 +19,10 @@ def successes(row: Comparison) -> str:
     return f"{row['arm_successes']}/{row['arm_scored']} against {row['baseline_successes']}/{row['baseline_scored']}"
 
 
+def subject(analysis: Analysis, row: Comparison | ArmTotal) -> str:
+    return f"{row['workload']}: {row['arm']}" if len(analysis.workloads) > 1 else row["arm"]
+
+
 def unfinished(analysis: Analysis) -> list[WorkloadProgress]:
     return [row for row in analysis.workloads if row["used_pairs"] < row["planned_pairs"] and not row["stopped_early"]]
 
@@ -30,21 +34,22 @@ def analysis_findings(analysis: Analysis) -> Iterator[Finding]:
         listed = some(f"{row['workload']} has {row['used_pairs']} of {row['planned_pairs']}" for row in short)
         yield Finding("incomplete", f"The run has fewer valid pairs than planned: {listed}.")
     for row in analysis.comparisons:
-        yield from _success_findings(row, analysis.design.success_margin_pct)
+        yield from _success_findings(subject(analysis, row), row, analysis.design.success_margin_pct)
+    # A run stops as soon as its answer is clear, so one pair fewer would nearly always have left it unclear.
+    stopped = {row["workload"] for row in analysis.workloads if row["stopped_early"]}
     for row in (*analysis.comparisons, *analysis.pooled):
-        yield from _cost_findings(row)
+        yield from _cost_findings(subject(analysis, row), row, row["workload"] in stopped)
     scored_somewhere = any(arm["scored"] for arm in analysis.arms)
     for arm in analysis.arms:
         if scored_somewhere and (unscored := arm["trials"] - arm["scored"]):
             yield Finding(
                 "unscored",
-                f"{arm['workload']}: {arm['arm']} has {count(unscored, 'unscored trial')}, counted in its cost but "
+                f"{subject(analysis, arm)} has {count(unscored, 'unscored trial')}, counted in its cost but "
                 "as neither success nor failure.",
             )
 
 
-def _success_findings(row: Comparison, margin: float | None) -> Iterator[Finding]:
-    place = f"{row['workload']}: {row['arm']}"
+def _success_findings(place: str, row: Comparison, margin: float | None) -> Iterator[Finding]:
     if fails_more(row):
         excused = f" That is within the margin of {margin:g} points." if row["non_inferior"] else ""
         message = f"{place} succeeded less often than {row['baseline']}, {successes(row)}.{excused}"
@@ -56,13 +61,12 @@ def _success_findings(row: Comparison, margin: float | None) -> Iterator[Finding
         yield Finding("success_margin_not_met", message, against_treatment=True)
 
 
-def _cost_findings(row: Comparison) -> Iterator[Finding]:
-    place = f"{row['workload']}: {row['arm']}"
+def _cost_findings(place: str, row: Comparison, stopped_early: bool) -> Iterator[Finding]:
     if row["n"] and row["change_pct"] is None:
         yield Finding("zero_baseline", f"{place} has no percentage, because {row['baseline']}'s mean is zero.")
     elif row["verdict"] is None:
         has = count(row["n"], "task" if row["unit"] == "task" else "pair")
         yield Finding("too_few_pairs", f"{place} has {has} to compare with {row['baseline']}; an interval needs two.")
-    if row["verdict_rests_on"]:
+    if row["verdict_rests_on"] and not stopped_early:
         message = f"{place}'s verdict, {row['verdict']}, changes if {row['verdict_rests_on']} is left out."
         yield Finding("fragile_verdict", message)

@@ -8,9 +8,11 @@ from paircost.analysis.results import Comparison
 from paircost.analysis.sensitivity import OTHER_INTERVAL
 from paircost.report.blocks import Block, Heading, Paragraph, Table
 from paircost.report.figures import NONE, amount, count, dollars, percent, signed, span
-from paircost.report.findings import fails_more
+from paircost.report.findings import fails_more, subject
+from paircost.report.headline import ruled_out
 
 _TITLES = {"cost": "Cost", "tokens": "Tokens", "turns": "Turns", "time": "Time in seconds"}
+_MOST_SPELLED_OUT = 8
 
 
 def cost_section(analysis: Analysis) -> Iterator[Block]:
@@ -32,10 +34,6 @@ def cost_section(analysis: Analysis) -> Iterator[Block]:
     notes = []
     if any(_verdict(row).endswith("!") for row in rows):
         notes.append("! The arm succeeded less often, or missed its success margin.")
-    if any(row["verdict"] == "same" and not row["equivalent"] for row in rows):
-        notes.append(
-            '"same" is no proof of equality: the data rule out only savings and rises beyond the ends of the interval.'
-        )
     if any(row["equivalent"] for row in rows):
         notes.append(f"= Equivalent: the whole interval is within ±{analysis.design.equivalence_margin_pct:g}%.")
     if any(row["unit"] == "task" for row in rows):
@@ -43,6 +41,16 @@ def cost_section(analysis: Analysis) -> Iterator[Block]:
     if analysis.design.stopping == "sequential":
         notes.append(_stopping_note(analysis))
     yield from map(Paragraph, notes)
+    yield from _what_same_means(analysis)
+
+
+def _what_same_means(analysis: Analysis) -> Iterator[Paragraph]:
+    same = [row for row in analysis.comparisons if row["verdict"] == "same" and not row["equivalent"]]
+    if analysis.pooled and 0 < len(same) <= _MOST_SPELLED_OUT:
+        yield Paragraph('"same" is no proof of equality. The data rule out only:')
+        yield from (Paragraph(f"{subject(analysis, row)}, {ruled_out(row)}.", "item") for row in same)
+    elif same:
+        yield Paragraph('"same" is no proof of equality: the data rule out only the changes outside the interval.')
 
 
 def success_section(analysis: Analysis) -> Iterator[Block]:

@@ -1,0 +1,94 @@
+"""What a plan can detect. Simulated runs go through the very analysis that the report uses."""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from paircost.analysis.groups import Floats, Groups, Ints
+from paircost.analysis.intervals import Units, change
+from paircost.analysis.looks import interval_alpha
+from paircost.analysis.noise import Noise
+from paircost.analysis.sequential import stopping_units
+from paircost.plan.design import Design
+from paircost.plan.fields import MOST_PAIRS
+
+WANTED_POWER = 0.8
+_SIMULATED_RUNS = 2_000
+_MOST_SIMULATED_UNITS = 100
+
+
+@dataclass(frozen=True)
+class Forecast:
+    power: float  # the chance that an arm's verdict is "less"
+    expected_units: float
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """One workload of a plan. Its units are pairs, or a pool's tasks with `repeats` pairs each."""
+
+    design: Design
+    noise: Noise
+    units: int
+    repeats: int = 1
+    treatments: int = 1
+
+    @cached_property
+    def alpha(self) -> float:
+        return float(interval_alpha(self.design, np.array([self.units]), np.array([self.treatments]))[0])
+
+    def forecast(self, saving_pct: float) -> Forecast:
+        """If every arm truly saves this much, and no trial fails."""
+        size = min(self.units, _MOST_SIMULATED_UNITS)
+        # Power depends on the effect over its standard error, so a larger effect stands in for more data.
+        gain = math.sqrt(self.units / size / self.noise.variance_factor(self.repeats))
+        baseline, arm = self._draws
+        costs = Units.of_rows(baseline, arm * (1 - saving_pct / 100) ** gain)
+        runs = Groups.of_rows(len(baseline) // self.treatments, self.treatments)
+        used = np.full(runs.count, size)
+        if self.design.stopping == "sequential":
+            used = self._units_used(costs, runs, size)
+            costs = costs.where(costs.trial % size < used[runs.index][costs.groups.index])
+        verdicts = change(costs, self.design.interval, self.alpha).verdict
+        return Forecast(float(np.mean(verdicts == "less")), float(used.mean()) * self.units / size)
+
+    def detectable_saving_pct(self) -> int | None:
+        """The smallest whole percentage that is found with the wanted power."""
+        saving = bisect_left(range(100), True, lo=1, key=lambda pct: self.forecast(pct).power >= WANTED_POWER)
+        return saving if saving < 100 else None
+
+    def sized_for(self, saving_pct: float) -> "Experiment | None":
+        """The same experiment with about the fewest units that find this saving, if a plan may have so many."""
+
+        def enough(units: int) -> bool:
+            return replace(self, units=units).forecast(saving_pct).power >= WANTED_POWER
+
+        sizes = [2]
+        while (larger := sizes[-1] + 1 + sizes[-1] // 50) * self.repeats <= MOST_PAIRS:
+            sizes.append(larger)
+        high = 8
+        while high < len(sizes) and not enough(sizes[high]):  # from below, where simulation is quick
+            high *= 2
+        place = bisect_left(sizes, True, lo=high // 2 if high > 8 else 0, hi=min(high, len(sizes)), key=enough)
+        return replace(self, units=sizes[place]) if place < len(sizes) else None
+
+    @cached_property
+    def _draws(self) -> tuple[Floats, Floats]:
+        comparisons = max(_SIMULATED_RUNS // self.treatments, 1) * self.treatments
+        # Unit by unit, so that a longer run begins with a shorter one's draws and power rises smoothly.
+        shape = (min(self.units, _MOST_SIMULATED_UNITS), comparisons)
+        drawn = np.random.default_rng(0).integers(len(self.noise.baseline), size=shape).T
+        return self.noise.baseline[drawn], self.noise.arm[drawn]
+
+    def _units_used(self, costs: Units, runs: Groups, size: int) -> Ints:
+        last, alpha = np.full(runs.count, size - 1), np.full(runs.count, self.alpha)
+        margin = self.design.success_margin_pct
+        if margin:  # the margin that takes as long to show in the simulated units as the real one does in the real
+            margin = 100 / (1 + (100 / margin - 1) * size / self.units)
+        design = self.design.model_copy(update={"success_margin_pct": margin})
+        successes = replace(costs, baseline=np.ones_like(costs.arm), arm=np.ones_like(costs.arm))
+        stops = stopping_units(design, costs, successes, costs.trial % size, runs, last, alpha)
+        return np.where(stops, stops, size)

@@ -1,0 +1,91 @@
+"""The analysis, for notebooks and scripts."""
+
+import csv
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from paircost.analysis.analyse import Choices
+from paircost.analysis.results import ArmTotal, Comparison
+from paircost.analysis.trials import Metric
+from paircost.errors import BadInputError
+from paircost.plan.design import IntervalKind, Stopping
+from paircost.report.build import build_report
+from paircost.report.markdown import to_markdown
+from paircost.report.model import Report
+from paircost.sources.frame import TrialFrame
+from paircost.sources.load import load_sources
+from paircost.sources.options import SourceOptions
+
+__all__ = ["ArmTotal", "Comparison", "Result", "TrialFrame", "compare", "from_rows", "load"]
+
+StrPath = str | PathLike[str]
+
+
+class Result:
+    """An analysis. Its lists hold plain dictionaries, which a data frame takes as they are."""
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self.rehearsal: bool = report.rehearsal
+        self.comparisons: list[Comparison] = report.analysis.comparisons
+        self.pooled: list[Comparison] = report.analysis.pooled
+        self.arms: list[ArmTotal] = report.analysis.arms
+        self.findings: list[dict[str, Any]] = [asdict(finding) for finding in report.findings]
+
+    def as_json(self) -> dict[str, Any]:
+        """What `paircost report --json` prints."""
+        return self._report.as_json()
+
+    def to_markdown(self) -> str:
+        return to_markdown(self._report)
+
+    __str__ = _repr_markdown_ = to_markdown
+
+
+def load(
+    source: StrPath,
+    *more: StrPath,
+    columns: Mapping[str, str] | None = None,
+    prices: StrPath | None = None,
+    model: str | None = None,
+    input_share: float | None = None,
+) -> TrialFrame:
+    """Read results folders, tables or other harnesses' output. The options are those of `paircost report`."""
+    options = SourceOptions(columns or {}, None if prices is None else Path(prices), model, input_share)
+    try:
+        return load_sources([Path(path) for path in (source, *more)], options)
+    except OSError as error:
+        raise BadInputError(str(error)) from error
+
+
+def from_rows(rows: Iterable[Mapping[str, Any]], name: str = "trials") -> TrialFrame:
+    """Trials from dictionaries, such as `frame.to_dict("records")`. None and NaN are unknown."""
+    known = [{key: value for key, value in row.items() if value is not None and value == value} for row in rows]
+    # Through a file, so that rows are checked, paired and priced exactly as a table's are.
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "rows.csv")
+        with path.open("w", newline="", encoding="utf-8") as file:
+            writer = csv.DictWriter(file, list(dict.fromkeys(key for row in known for key in row)))
+            writer.writeheader()
+            writer.writerows(known)
+        return replace(load(path), name=name)
+
+
+def compare(
+    trials: TrialFrame | StrPath,
+    *,
+    baseline: str | None = None,
+    interval: IntervalKind | None = None,
+    stopping: Stopping | None = None,
+    success_margin_pct: float | None = None,
+    equivalence_margin_pct: float | None = None,
+    metric: Metric = "cost",
+) -> Result:
+    """Compare each arm with the baseline. What is left out comes from the run's plan, if there is one."""
+    frame = trials if isinstance(trials, TrialFrame) else load(trials)
+    choices = Choices(baseline, interval, stopping, success_margin_pct, equivalence_margin_pct, metric)
+    return Result(build_report(frame, choices))
