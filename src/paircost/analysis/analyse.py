@@ -17,6 +17,7 @@ from paircost.analysis.trials import METRIC_COLUMNS, Metric, Trials
 from paircost.errors import BadInputError, some, suggest
 from paircost.plan.design import Design, IntervalKind, Stopping
 from paircost.sources.frame import TrialFrame
+from paircost.tabular.printable import printable
 
 _BASELINE_NAMES = ("baseline", "control", "base", "plain", "default", "vanilla", "before", "without", "off", "none")
 
@@ -107,11 +108,12 @@ def _baseline(frame: TrialFrame, arms: list[str], chosen: str | None) -> str:
     if frame.plan:
         arms = list(dict.fromkeys([*frame.plan.arm_order, *arms]))
     elif len(arms) < 2:
-        found = f"only `{arms[0]}`" if arms else "none"
+        found = f"only `{printable(arms[0])}`" if arms else "none"
         raise BadInputError(f"A comparison needs valid measured trials of two arms, and {frame.name} has {found}.")
+    shown = map(printable, arms)
     if chosen is not None:
         if chosen not in arms:
-            raise BadInputError(f"The baseline `{chosen}` is not an arm of {frame.name}. {suggest(chosen, arms)}")
+            raise BadInputError(f"The baseline `{chosen}` is not an arm of {frame.name}. {suggest(chosen, shown)}")
         return chosen
     if frame.plan:
         return frame.plan.baseline
@@ -119,7 +121,7 @@ def _baseline(frame: TrialFrame, arms: list[str], chosen: str | None) -> str:
     if len(usual) == 1:
         return usual[0]
     if len(arms) > 2:
-        raise BadInputError(f"Say which arm the others face, with --baseline. The arms: {some(arms, 40)}.")
+        raise BadInputError(f"Say which arm the others face, with --baseline. The arms: {some(shown, 40)}.")
     return min(usual or arms, key=lambda arm: _BASELINE_NAMES.index(arm.lower()) if usual else 0)
 
 

@@ -43,9 +43,11 @@ class Groups:
     def mean_of_known(self, values: Floats) -> Floats:
         return divide(self.sum(np.nan_to_num(values)), self.tally(~np.isnan(values)))
 
+    def centred(self, values: Floats) -> Floats:
+        return values - self.mean(values)[self.index]
+
     def covariance(self, first: Floats, second: Floats) -> Floats:
-        products = (first - self.mean(first)[self.index]) * (second - self.mean(second)[self.index])
-        return divide(self.sum(products), np.maximum(self.size - 1, 0))
+        return divide(self.sum(self.centred(first) * self.centred(second)), np.maximum(self.size - 1, 0))
 
     def deviation(self, values: Floats) -> Floats:
         return np.sqrt(self.covariance(values, values))

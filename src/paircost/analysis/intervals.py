@@ -16,7 +16,7 @@ Verdict = Literal["less", "more", "same"]
 _ROUNDING_PCT = 1e-9  # a change below this is floating-point error, not evidence
 _LARGEST_SHARE = 0.999  # keeps the jackknife finite when one unit holds an arm's whole cost
 _WIDEST_LOG = 30.0
-_MOST_SKEW = 3.0
+_MOST_IMPLIED_SKEW = 3.0
 
 
 @dataclass(frozen=True)
@@ -89,14 +89,22 @@ def log_ratio_reach(units: Units, alpha: Floats | float) -> tuple[Floats, Floats
     A jackknife t interval, with each end moved out for the dear runs that a small sample tends to miss: the arm's
     would raise the ratio, and the baseline's would lower it.
     """
-    groups = units.groups
-    size = groups.size
-    error = groups.deviation(influence(units)) * divide(size - 1, np.sqrt(size))
-    quantile = _t_quantile(size, alpha)
+    groups, size = units.groups, units.groups.size
+    pulls = groups.centred(influence(units))
+    variance = groups.mean(pulls**2)
+    error = np.sqrt(np.where(size > 1, (size - 1) * variance, np.nan))
+    seen_skew = np.nan_to_num(divide(groups.mean(pulls**2 * pulls), variance**1.5))
     per_skew = divide(2 * ndtri(alpha / 2) ** 2 + 1, 6 * np.sqrt(size))  # from the Edgeworth expansion of t
-    down = error * (quantile + per_skew * _implied_skew(groups, units.baseline))
-    up = error * (quantile + per_skew * _implied_skew(groups, units.arm))
-    return np.minimum(down, _WIDEST_LOG), np.minimum(up, _WIDEST_LOG)
+    quantile = _t_quantile(size, alpha)
+
+    def reach(costs: Floats, seen: Floats) -> Floats:
+        # A sample's own skewness is lowest just when it has missed the tail, so its spread sets a floor: log-normal
+        # costs have a skewness of about three times their relative spread.
+        spread = np.nan_to_num(divide(groups.deviation(costs), groups.mean(costs)))
+        skew = np.maximum(np.minimum(3 * spread, _MOST_IMPLIED_SKEW), seen)
+        return np.minimum(error * (quantile + per_skew * skew), _WIDEST_LOG)
+
+    return reach(units.baseline, -seen_skew), reach(units.arm, seen_skew)
 
 
 def influence(units: Units) -> Floats:
@@ -107,12 +115,6 @@ def influence(units: Units) -> Floats:
         return np.log1p(-np.minimum(share, _LARGEST_SHARE))
 
     return log_of_rest(units.baseline) - log_of_rest(units.arm)
-
-
-def _implied_skew(groups: Groups, costs: Floats) -> Floats:
-    # A sample's own skewness is lowest just when it has missed the tail. Its spread is a steadier guide: for
-    # log-normal costs the skewness is about three times the coefficient of variation.
-    return np.minimum(3 * np.nan_to_num(divide(groups.deviation(costs), groups.mean(costs))), _MOST_SKEW)
 
 
 def _t_quantile(size: Ints, alpha: Floats | float) -> Floats:

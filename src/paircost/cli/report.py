@@ -62,5 +62,5 @@ def report(
     else:
         print_report(built)
     if strict and (against := built.against_treatment):
-        more = f" ({len(against) - 1:,} more in the report)" if len(against) > 1 else ""
-        raise CheckFailedError(f"Against the treatment: {against[0].message}{more}")
+        kinds = ", ".join(dict.fromkeys(finding.kind for finding in against))
+        raise CheckFailedError(f"The report has findings against the treatment: {kinds}.")

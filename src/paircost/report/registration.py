@@ -1,0 +1,151 @@
+"""A lock as a pre-registration that people can read."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from paircost.plan.lock import Lock, show_value, write_lock
+from paircost.plan.schema import Plan, Workload
+from paircost.plan.study import Study
+from paircost.pricing.tokens import TOKEN_CLASSES
+from paircost.report.blocks import Block, Heading, Paragraph, Table
+from paircost.report.figures import NONE, count
+from paircost.report.markdown import blocks_to_markdown
+from paircost.report.method import describe_analysis
+
+_COST_BASES = {
+    "meter": "the tokens that the meter read from each reply, at the prices below",
+    "client": "the client's own total, or the meter's figure where the client was stopped before it gave one",
+    "ledger": "the sum of the gateway's own calls for the trial, hidden ones included, each at its own model's price",
+}
+
+
+def register(study: Study, lock: Lock) -> None:
+    """Write the lock and its document beside the plan."""
+    write_lock(lock, study.lock_path)
+    study.registration_path.write_text(blocks_to_markdown(_blocks(study, lock)), encoding="utf-8")
+
+
+def _blocks(study: Study, lock: Lock) -> Iterator[Block]:
+    plan = lock.plan
+    yield Heading(f"Pre-registration: {plan.name}", 1)
+    yield Paragraph(
+        f"Locked {lock.locked_at:%Y-%m-%d %H:%M} UTC, in {study.lock_path.name}, with the hash {lock.hash}."
+    )
+    yield from _section("Question", " ".join(plan.question.split()) or f"Does any arm cost less than {plan.baseline}?")
+    yield from _section("Freeze", *_freeze(lock), items=True)
+    yield from _arms(lock)
+    yield from _pairs(study)
+    yield from _section("Command", f"paircost run {study.path.name}")
+    yield from _section("Rules", *_rules(plan), items=True)
+    bases = (f"{name}: {_COST_BASES[arm.cost_basis]}." for name, arm in plan.arms.items())
+    yield from _section("Cost basis", *bases, items=True)
+    yield from _prices(lock)
+    yield from _section("Analysis", *describe_analysis(plan.design, len(plan.arms)))
+    margin = plan.design.success_margin_pct
+    lower = f"A success rate not shown to be within {margin:g} points of" if margin else "A lower success rate than"
+    yield from _section(
+        "What would count against the treatment", f"{lower} the baseline's on any row, or any upstream 400."
+    )
+    for number, amendment in enumerate(lock.amendments, 1):
+        when = f"{amendment.at:%Y-%m-%d %H:%M} UTC, with {count(amendment.pairs_before, 'measured pair')} on record"
+        yield from _section(f"Amendment {number}", f"{when}. Reason: {amendment.reason}")
+        yield from (Paragraph(change, "item") for change in amendment.changes)
+    yield from _section("Result", "The result goes in a separate file: result.md, in the results folder.")
+
+
+def _section(title: str, *texts: str, items: bool = False) -> list[Block]:
+    return [Heading(title), *(Paragraph(text, "item" if items else "plain") for text in texts)]
+
+
+def _freeze(lock: Lock) -> Iterator[str]:
+    if freeze := lock.plan.freeze:
+        yield f"The probe {show_value(freeze.probe)} runs before and after every pair. A change voids the pair."
+        if freeze.commit:
+            but = f", unless it differs only in {', '.join(freeze.ignore)}" if freeze.ignore else ""
+            yield f"The deployed commit is {freeze.commit}. Any other stops the run{but}."
+    for arm, version in lock.clients.items():
+        yield f"The client of {arm} is {lock.plan.arms[arm].agent} {version}."
+    yield f"The lock holds the prompts, the gates, and the digests of {count(len(lock.files), 'input file or folder')}."
+
+
+def _arms(lock: Lock) -> Iterator[Block]:
+    names = lock.plan.arm_order
+    settings: list[dict[str, Any]] = [
+        lock.plan.arms[name].model_dump(exclude_defaults=True)
+        | {"cost": lock.plan.arms[name].cost_basis, "client version": lock.clients.get(name)}
+        for name in names
+    ]
+    rows = {key: [arm.get(key) for arm in settings] for arm in settings for key in arm}
+    differing = [[key, *map(_whole, values)] for key, values in rows.items() if any(v != values[0] for v in values)]
+    shared = [
+        f"{key} = {_whole(values[0])}"
+        for key, values in rows.items()
+        if values[0] and all(v == values[0] for v in values)
+    ]
+    yield Heading("Arms")
+    yield Paragraph(f"The baseline is {lock.plan.baseline}. The same in every arm: {', '.join(shared) or 'nothing'}.")
+    if differing:
+        yield Paragraph("Every difference between the arms:")
+        yield Table(["Setting", *names], differing, len(names) + 1)
+    else:
+        yield Paragraph("The arms do not differ, so this measures noise.")
+
+
+def _whole(value: object) -> str:
+    return value if isinstance(value, str) else show_value(value, shortened=False)
+
+
+def _pairs(study: Study) -> Iterator[Block]:
+    design = study.plan.design
+
+    def row(name: str, workload: Workload) -> list[str]:
+        gates = ", then ".join(gate.name for gate in workload.gates)
+        return [name, gates, str(len(study.tasks[name])), str(study.pairs(name)), str(design.warmup)]
+
+    measured = "Measured pairs" if design.stopping == "fixed" else "Measured pairs, at most"
+    yield Heading("Pairs")
+    yield Table(
+        ["Workload", "Gates", "Tasks", measured, "Warm-ups"], [row(*each) for each in study.plan.workloads.items()], 2
+    )
+    yield Paragraph(
+        f"The trials of a pair run back to back, {design.concurrency} of the pairs at once. Pair k starts at arm k mod "
+        f"{len(study.plan.arms)} of {', '.join(study.plan.arm_order)}, counted from 0. Warm-ups are recorded and left "
+        "out. No pair is added after the data without an amendment."
+    )
+
+
+def _rules(plan: Plan) -> Iterator[str]:
+    limits, design = plan.limits, plan.design
+    trial_cap = f" A trial ends at ${limits.trial_cap_usd}." if limits.trial_cap_usd else ""
+    yield f"The cap is ${limits.cap_usd}, warm-ups, smoke runs and invalid attempts included.{trial_cap}"
+    yield f"Each trial has a fresh fixture, home and environment, and {limits.trial_timeout_s:g} seconds."
+    hosts = "".join(f", {host}" for host in design.allow_hosts)
+    yield (
+        "Agents run with no sandbox."
+        if design.sandbox == "none"
+        else f"Agents run in a sandbox, and reach the meter{hosts} and no other host."
+    )
+    yield "The last gate decides success, from disk. A failure, crash or time-out counts, with its cost."
+    yield (
+        "A pair is invalid after a 429, an upstream error that ends a trial, a call of unknown cost, a trial with no "
+        "metered call or in the wrong arm, a ledger below the client's tokens, or a change in the freeze. It is kept, "
+        f"and runs again whole up to {count(limits.reruns, 'time')}."
+    )
+    for name, arm in plan.arms.items():
+        if arm.setup:
+            refused = f" These are refused: {', '.join(arm.refuse_tenants)}." if arm.refuse_tenants else ""
+            yield f"{name} has one disposable tenant for each workload, preflighted.{refused}"
+    if design.require_lock != "written":
+        yield f"The run starts only once this lock is {design.require_lock}."
+
+
+def _prices(lock: Lock) -> Iterator[Block]:
+    rows = [
+        [model, *(NONE if (rate := card.of(name)) is None else f"{rate:f}" for name in TOKEN_CLASSES)]
+        for model, card in lock.prices.items()
+    ]
+    yield Paragraph(
+        "USD per million tokens; the lock has any tiers and fees. A model that is not named here takes its list price "
+        f"of {lock.locked_at:%Y-%m-%d}. On a subscription, the dollars are list-price equivalent."
+    )
+    yield Table(["Model", *(name.replace("_", " ").capitalize() for name in TOKEN_CLASSES)], rows)

@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from paircost.analysis.groups import Groups
+from paircost.analysis.intervals import Units, change
+from paircost.analysis.success import success_difference, units_to_show_margin, usd_per_success
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+cost = st.just(0.0) | st.floats(1e-6, 1e4)
+pairs = st.lists(st.tuples(cost, cost), min_size=2, max_size=30).filter(
+    lambda rows: all(map(any, zip(*rows, strict=True)))
+)
+
+
+def units(rows):
+    baseline, arm = np.array(rows, dtype=float).T
+    return Units.of_rows(baseline[None], arm[None])
+
+
+def test_paired_t_is_the_textbook_formula():
+    # Differences -2, -3, -1, -2: mean -2, standard error 0.40825, t(3) 3.18245, baseline mean 10.
+    found = change(units([(10, 8), (12, 9), (8, 7), (10, 8)]), "paired-t")
+    assert [found.value[0], *found.bounds[0]] == pytest.approx([-20, -32.9923, -7.0077], abs=1e-4)
+    assert found.verdict[0] == "less"
+
+
+@given(pairs)
+def test_ratio_interval_holds_the_same_estimate_and_stays_above_minus_100(rows):
+    ratio, paired_t = change(units(rows), "ratio"), change(units(rows), "paired-t")
+    assert ratio.value[0] == paired_t.value[0]
+    assert -100 <= ratio.low[0] <= ratio.value[0] <= ratio.high[0] < np.inf
+
+
+@given(pairs, st.floats(1e-3, 1e3))
+def test_ratio_interval_depends_on_neither_currency_nor_order(rows, rate):
+    converted = [(baseline * rate, arm * rate) for baseline, arm in reversed(rows)]
+    assert change(units(converted), "ratio").bounds == pytest.approx(change(units(rows), "ratio").bounds, 1e-4, 1e-4)
+
+
+@given(pairs)
+def test_swapping_the_arms_mirrors_the_verdict(rows):
+    forward, back = (change(units(each), "ratio").verdict[0] for each in (rows, [row[::-1] for row in rows]))
+    assert back == {"less": "more", "more": "less", "same": "same"}[forward]
+
+
+@given(st.lists(pairs, min_size=2, max_size=4))
+def test_comparisons_do_not_affect_each_other(many):
+    baseline, arm = np.concatenate(many).T
+    groups = Groups(np.repeat(np.arange(len(many)), [len(rows) for rows in many]), len(many))
+    together = change(Units(groups, baseline, arm, np.arange(len(arm))), "ratio").bounds
+    assert together == pytest.approx(np.concatenate([change(units(rows), "ratio").bounds for rows in many]))
+    assert groups.median(arm) == pytest.approx([np.median([row[1] for row in rows]) for rows in many])
+
+
+@pytest.mark.parametrize("kind", ["ratio", "paired-t"])
+def test_rounding_error_is_no_verdict(kind):
+    assert change(units([(0.3, 0.1 + 0.2)] * 6), kind).verdict[0] == "same"
+
+
+def test_ratio_interval_covers_a_large_rise_with_skewed_costs_where_paired_t_does_not():
+    random = np.random.default_rng(0)
+    costs = Units.of_rows(random.lognormal(-0.18, 0.6, (4000, 20)), 4 * random.lognormal(-0.5, 1, (4000, 20)))
+    held = {
+        kind: np.mean(np.ptp(np.sign(change(costs, kind).bounds - 300), axis=1) > 0) for kind in ("ratio", "paired-t")
+    }
+    assert 0.94 < held["ratio"] < 0.985
+    assert held["paired-t"] < 0.9
+
+
+def test_success_interval_with_no_discordant_pair_has_its_closed_form():
+    reach = 100 * 1.959964**2 / (16 + 1.959964**2)
+    assert success_difference(units([(1, 1)] * 16)).bounds[0] == pytest.approx([-reach, reach])
+
+
+@pytest.mark.parametrize(("gain", "loss"), [(0, 0.1), (0.05, 0.2), (0.2, 0.2)])
+def test_success_interval_covers(gain, loss):
+    outcome = np.random.default_rng(0).choice([1, -1, 0], (4000, 30), p=[gain, loss, 1 - gain - loss])
+    found = success_difference(Units.of_rows(1.0 * (outcome != 1), 1.0 * (outcome != -1)))
+    truth = 100 * (gain - loss)
+    assert np.mean((found.low <= truth) & (truth <= found.high)) > 0.935
+
+
+def test_units_to_show_a_margin_is_where_the_interval_first_clears_it():
+    needed = units_to_show_margin(10, 0.05)
+    assert success_difference(units([(1, 1)] * needed)).low[0] > -10
+    assert success_difference(units([(1, 1)] * (needed - 1))).low[0] < -10
+
+
+@pytest.mark.parametrize("rate", [0.5, 0.9])
+def test_dollars_per_success_covers_when_failures_cost_more(rate):
+    random = np.random.default_rng(0)
+    passed = 1.0 * (random.random((4000, 16)) < rate)
+    found = usd_per_success(Units.of_rows(passed, random.lognormal(-0.045, 0.3, passed.shape) * (2 - passed)))
+    truth = (2 - rate) / rate
+    assert np.mean((found.low <= truth) & (truth <= found.high)) > 0.935

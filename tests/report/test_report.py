@@ -1,0 +1,166 @@
+import io
+import json
+from decimal import Decimal
+
+import pytest
+from analysis.made_frames import CHEAP, PLAIN, plan_of, run, table, trial_rows
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+from rich.cells import cell_len
+from rich.console import Console
+
+from paircost.analysis.analyse import Choices
+from paircost.record.recording import RecordedTrial
+from paircost.record.rows import Attempt, Call, CallState, Trial
+from paircost.report.blocks import Heading, Paragraph, Table
+from paircost.report.build import build_report
+from paircost.report.markdown import blocks_to_markdown, to_markdown
+from paircost.report.model import Finding
+from paircost.report.terminal import print_report
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+SAVING = trial_rows(plain=PLAIN, cheap=CHEAP)
+
+
+def on_terminal(report):
+    screen = io.StringIO()
+    print_report(report, Console(file=screen, width=200))
+    return screen.getvalue()
+
+
+def words(report):
+    return " ".join(on_terminal(report).split())
+
+
+def kinds(report):
+    return [(finding.kind, finding.against_treatment) for finding in report.findings]
+
+
+def test_a_saving_is_headlined_with_its_success():
+    text = words(build_report(table(SAVING)))
+    assert "cheap costs 29.4% less than plain" in text
+    assert "Successes: 8/8 against 8/8" in text
+
+
+def test_a_cheaper_arm_that_fails_more_on_any_workload_is_not_a_win():
+    failing = trial_rows("b", plain=PLAIN, cheap=CHEAP, success={"cheap": [0] + [1] * 7})
+    better = trial_rows("c", plain=PLAIN, cheap=CHEAP, success={"plain": [0] * 8})
+    report = build_report(table(failing, better))
+    assert report.summary[0].text.startswith("Not a win: cheap succeeds less often on b (7/8 against 8/8)")
+    assert kinds(report) == [("lower_success", True)]
+
+
+def test_a_success_margin_decides_what_counts_against_the_treatment():
+    frame = table(trial_rows(plain=PLAIN * 5, cheap=CHEAP * 5, success={"cheap": [0] + [1] * 39}))
+    assert kinds(build_report(frame, Choices(success_margin_pct=20))) == [("lower_success", False)]
+    unproven = build_report(table(SAVING), Choices(success_margin_pct=5))
+    assert kinds(unproven) == [("success_margin_not_met", True)]
+    assert unproven.summary[0].text.startswith("Not a win")
+
+
+def test_same_is_no_proof_of_equality():
+    same = trial_rows("b", plain=PLAIN, cheap=PLAIN[::-1])
+    assert "no proof of equality: the data rule out only a saving of more than" in words(build_report(table(same)))
+    assert "no proof of equality. The data rule out only: - b: cheap, a saving" in words(
+        build_report(table(SAVING, same))
+    )
+
+
+def test_a_rehearsal_is_marked_in_every_output():
+    report = build_report(run(plan_of({"w": {"pairs": 8}}), SAVING, rehearsal=True))
+    assert "REHEARSAL" in on_terminal(report) and "REHEARSAL" in to_markdown(report)
+    assert report.as_json()["rehearsal"] is report.as_json()["comparisons"][0]["rehearsal"] is True
+
+
+def test_an_analysis_other_than_the_registered_one_is_exploratory():
+    frame = run(plan_of({"w": {"pairs": 8}}, interval="paired-t"), SAVING)
+    registered = build_report(frame, Choices(baseline="plain", interval="paired-t"))
+    assert (registered.as_json()["exploratory"], registered.findings) == (False, [])
+    for choices in (Choices(interval="ratio"), Choices(baseline="cheap"), Choices(stopping="sequential")):
+        report = build_report(frame, choices)
+        assert report.as_json()["exploratory"] and "EXPLORATORY" in on_terminal(report)
+
+
+@pytest.mark.parametrize(("rows", "pairs"), [(SAVING, 8), ([], 0)])
+def test_a_run_with_fewer_pairs_than_planned_says_so(rows, pairs):
+    text = words(build_report(run(plan_of({"w": {}, "later": {"pairs": 3}}, stopping="fixed"), rows)))
+    assert "INCOMPLETE" in text
+    assert f"w has {pairs} of 12, later has 0 of 3" in text
+
+
+def test_spend_of_unknown_cost_is_shown_three_ways():
+    calls = [
+        Call(trial_id="t", state=CallState.COMPLETE, cost_usd=Decimal(1), held_usd=Decimal(1)),
+        Call(trial_id="t", state=CallState.PENDING, held_usd=Decimal(2)),
+        Call(trial_id="t", state=CallState.INCOMPLETE, held_usd=Decimal(4)),
+    ]
+    attempt = Attempt(start_id="s", workload="w", task="w", pair=1)
+    trial = RecordedTrial(attempt, Trial(attempt_id=attempt.id, arm="plain", position=0), None, calls)
+    report = build_report(run(plan_of({"w": {}}), SAVING, trials=[trial]))
+    assert [report.as_json()[f"spend{kind}_usd"] for kind in ("", "_certain", "_held")] == [3, 1, 7]
+    assert "$1.00 is certain, and $7.00" in words(report)
+
+
+def test_what_is_appended_reaches_every_view():
+    report = build_report(table(SAVING))
+    report.findings.append(Finding("upstream_400", "A request was rejected.", against_treatment=True))
+    report.sections += [Heading("Amendments"), Paragraph("None so far.")]
+    report.data["amendments"] = []
+    for view in (on_terminal(report), to_markdown(report)):
+        assert "Against the treatment: A request was rejected." in view and "None so far." in view
+    assert (report.as_json()["amendments"], report.as_json()["findings"][0]["kind"]) == ([], "upstream_400")
+
+
+odd_trial = st.fixed_dictionaries(
+    {
+        "workload": st.sampled_from(["a", "a-very-long-name-for-a-workload" * 2]),
+        "pair": st.integers(1, 6),
+        "arm": st.sampled_from(["plain", "cheap", "長い名前のモデル" * 3]),
+        "cost_usd": st.sampled_from([None, 0, 1e-9, 0.1, 3, 1e6]),
+        "success": st.sampled_from([None, 0, 1]),
+    }
+)
+
+
+@given(
+    st.lists(odd_trial, max_size=36, unique_by=lambda row: (row["workload"], row["pair"], row["arm"])),
+    st.booleans(),
+    st.builds(
+        Choices,
+        interval=st.sampled_from(["ratio", "paired-t"]),
+        stopping=st.sampled_from(["fixed", "sequential"]),
+        success_margin_pct=st.sampled_from([None, 30.0]),
+        equivalence_margin_pct=st.sampled_from([None, 30.0]),
+    ),
+)
+def test_any_trials_give_strict_json_and_fit_80_columns(rows, pooled, choices):
+    rows = [row | {"task": str(pooled * row["pair"] // 2), "role": "measured", "valid": True} for row in rows]
+    report = build_report(run(plan_of({"a": {}}), rows), choices)
+    assert json.loads(json.dumps(report.as_json(), allow_nan=False))["baseline"] == "plain"
+    assert max(map(cell_len, on_terminal(report).splitlines())) <= 80
+
+
+def test_names_stay_text_on_a_terminal():
+    text = on_terminal(build_report(table(trial_rows("\x1b[2J[bold]x", plain=PLAIN, cheap=CHEAP))))
+    assert "\x1b" not in text and "\\x1b[2J[bold]x" in text
+
+
+@given(
+    st.lists(st.sampled_from([*"*_`[]()<>|\\#-+.!&:~$=1a", "&lt;", "<b>", "http://a.b", " a "]), min_size=1).map(
+        "".join
+    )
+)
+def test_names_stay_text_in_markdown(name):
+    blocks = [
+        Heading(name),
+        Paragraph(name),
+        Paragraph(name, "strong"),
+        Paragraph(name, "item"),
+        Table([name], [[name]]),
+    ]
+    tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(blocks_to_markdown(blocks))
+    inlines = [token.children for token in tokens if token.type == "inline"]
+    assert ["".join(child.content for child in children) for children in inlines] == [name.strip()] * 6
+    assert {child.type for children in inlines for child in children} == {"text", "strong_open", "strong_close"}
