@@ -3,13 +3,16 @@
 import csv
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from paircost.pricing.tokens import TOKEN_CLASSES
+from paircost.sources.codes import decode, encode
 from paircost.sources.frame import COUNT_COLUMNS, TrialFrame, is_flag
+from paircost.sources.registration import REGISTRATION_COLUMN
 from paircost.tabular.formulas import guard
 
 _PROMISED = (
@@ -36,6 +39,10 @@ def write_json(frame: TrialFrame, out: TextIO) -> None:
 
 
 def write_csv(frame: TrialFrame, out: TextIO) -> None:
+    if frame.registration:
+        workloads, codes = encode(frame.columns["workload"])
+        cells = decode(list(map(frame.registration.cell, workloads)), codes)
+        frame = replace(frame, columns={**frame.columns, REGISTRATION_COLUMN: cells})
     writer = csv.writer(out)
     writer.writerow(map(guard, _fields(frame)))
     for batch in _batches(frame):

@@ -11,6 +11,7 @@ from paircost.plan.schema import Plan
 from paircost.pricing.book import PriceBook
 from paircost.pricing.tokens import TOKEN_CLASSES
 from paircost.record.recording import Recording
+from paircost.sources.registration import REGISTRATION_COLUMN, Registration
 
 Columns = dict[str, NDArray[Any]]
 Finding = tuple[str, str]  # kind and message
@@ -21,7 +22,9 @@ COUNT_COLUMNS = ("attempt", "position", "turns", *TOKEN_COLUMNS)
 NUMBER_COLUMNS = (*COST_COLUMNS, *COUNT_COLUMNS, "duration_s", "distance")
 FLAG_COLUMNS = ("success", "claimed")
 TEXT_COLUMNS = ("workload", "task", "arm", "role", "repeat", "invalid_reason", "trial", "model", "cost_basis", "ending")
-OWN_COLUMNS = frozenset({*NUMBER_COLUMNS, *FLAG_COLUMNS, *TEXT_COLUMNS, "pair", "valid", "rehearsal"})
+OWN_COLUMNS = frozenset(
+    {*NUMBER_COLUMNS, *FLAG_COLUMNS, *TEXT_COLUMNS, "pair", "valid", "rehearsal", REGISTRATION_COLUMN}
+)
 GATE_PREFIX = "gate_"
 ONLY_WORKLOAD = "all"  # the workload of a source that names none
 
@@ -60,6 +63,8 @@ class TrialFrame:
     plan: Plan | None = None  # the registered plan, for a results folder
     recording: Recording | None = None  # when re-priced, it holds the new costs
     prices: PriceBook | None = None  # the cards behind the costs of the recording's calls
+    # The baseline, design and sizes to analyse by: of a results folder, and of the CSV that `trials` wrote from one.
+    registration: Registration | None = None
 
     def __len__(self) -> int:
         return len(self.columns["arm"])

@@ -30,17 +30,21 @@ def load_sources(paths: Sequence[Path], options: SourceOptions = _DEFAULTS) -> T
     """The trials of results folders, tables and other harnesses' results, paired across all of them."""
     parts = _read_parts(paths, options)
     _refuse_mixed_rehearsal(parts)
-    if len(parts) == 1 and parts[0].recording:
-        frame = parts[0]
-    else:
-        refuse_two_price_lists(parts)
-        columns, findings = paired([part.columns for part in parts])
-        earlier = [finding for part in parts for finding in part.findings]
-        frame = TrialFrame(
-            columns, some(dict.fromkeys(part.name for part in parts), 3), parts[0].rehearsal, earlier + findings
-        )
+    frame = parts[0] if len(parts) == 1 and parts[0].recording else _joined(parts)
     findings = [*_estimates(frame, options), *frame.findings, *gaps(frame.columns)]
     return replace(frame, findings=list(dict.fromkeys(findings)))
+
+
+def _joined(parts: list[TrialFrame]) -> TrialFrame:
+    refuse_two_price_lists(parts)
+    columns, findings = paired([part.columns for part in parts])
+    return TrialFrame(
+        columns,
+        some(dict.fromkeys(part.name for part in parts), 3),
+        parts[0].rehearsal,
+        [*(finding for part in parts for finding in part.findings), *findings],
+        registration=parts[0].registration if len(parts) == 1 else None,
+    )
 
 
 def _read_parts(paths: Sequence[Path], options: SourceOptions) -> list[TrialFrame]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 
-from paircost.errors import some
+from paircost.errors import BadInputError, some
 from paircost.pricing.book import PriceBook
 from paircost.pricing.card import NoPriceError, PriceCard
 from paircost.record.recording import RecordedTrial, Recording

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import ValidationError
 
 from paircost.errors import BadInputError, some
 from paircost.sources.codes import decode, encode
@@ -25,8 +26,10 @@ from paircost.sources.frame import (
 )
 from paircost.sources.headers import Origin, assign_columns, missing_column
 from paircost.sources.options import SourceOptions
+from paircost.sources.registration import REGISTRATION_COLUMN, Registration
 from paircost.tabular.formulas import unguard
 from paircost.tabular.printable import printable
+from paircost.tabular.rows import TOTAL_LABEL
 from paircost.tabular.table import Table
 from paircost.tabular.values import CellError, is_unknown, read_flags, read_numbers
 
@@ -45,8 +48,8 @@ def table_trials(table: Table, options: SourceOptions, arm_if_unnamed: str | Non
     origins = assign_columns(table, options.columns)
     if "arm" not in origins and arm_if_unnamed is None:
         raise missing_column(table, "`arm` column", "arm")
-    if not origins.keys() & {"task", "pair", "repeat"}:
-        raise missing_column(table, "`task` or `pair` column to pair on", "task")
+    if not origins.keys() & {"task", "pair"}:
+        raise missing_column(table, "`task` or `pair` column to pair on", "pair" if "repeat" in origins else "task")
     summaries = _summary_rows(table, origins)
     findings: list[Finding] = [
         ("skipped_rows", str(table.error(row, "a row of totals, left out."))) for row in summaries
@@ -62,20 +65,24 @@ def table_trials(table: Table, options: SourceOptions, arm_if_unnamed: str | Non
         raise missing_column(table, "`cost_usd` column, and no token counts to price", "cost_usd")
     rehearsal = _is_rehearsal(table, columns.pop("rehearsal", np.zeros(1)))
     _complete(columns, rows)
-    return TrialFrame(columns, table.path.stem, rehearsal, findings + _other_roles(columns))
+    registration = _registration(table, columns)
+    return TrialFrame(columns, table.path.stem, rehearsal, findings + _other_roles(columns), registration=registration)
 
 
 def _summary_rows(table: Table, origins: dict[str, Origin]) -> list[int]:
     """Rows such as `Total`, which name no arm or have the word in its place."""
-    labels = [origins[name].cells(table) for name in ("arm", "task", "workload", "pair") if name in origins]
-    words = {cell for cells in labels for cell in set(cells) if _SUMMARY.fullmatch(cell)}
-    if not words or not table.separator:
+    if not table.separator:
         return []
-    rows = [row for row, cells in enumerate(zip(*labels, strict=True)) if not words.isdisjoint(cells)]
-    if "arm" not in origins:
-        return [row for row in rows if row == len(table) - 1 and labels[0][row].startswith(("Total", "TOTAL"))]
-    arms = Counter(labels[0])
-    return [row for row in rows if not (arm := labels[0][row]) or (arm in words and arms[arm] == 1)]
+    if "arm" in origins:
+        arms, arm = encode(origins["arm"].cells(table))
+        sizes = np.bincount(arm)
+        odd = [code for code, name in enumerate(arms) if not name or (sizes[code] == 1 and _SUMMARY.fullmatch(name))]
+        rows: list[int] = np.flatnonzero(np.isin(arm, odd)).tolist()
+        word = _SUMMARY
+    else:
+        rows, word = [len(table) - 1], TOTAL_LABEL
+    labels = [origins[name].cells(table) for name in ("arm", "task", "workload", "pair") if rows and name in origins]
+    return [row for row in rows if any(word.fullmatch(cells[row]) for cells in labels)]
 
 
 def _read_column(table: Table, name: str, origin: Origin, skipped: list[int]) -> tuple[str, NDArray[Any]]:
@@ -124,7 +131,7 @@ def _refuse_blank_labels(table: Table, columns: Columns, origins: dict[str, Orig
         if name not in columns:
             continue
         blank = columns[name] == ""
-        if blank.all() and name != "arm" and columns.keys() - {name} & {"task", "pair", "repeat"}:
+        if blank.all() and name != "arm" and columns.keys() - {name} & {"task", "pair"}:
             del columns[name]
             continue
         blank[skipped] = False
@@ -139,6 +146,16 @@ def _is_rehearsal(table: Table, marks: NDArray[np.float64]) -> bool:
     if (marks == 1).any() and not (marks == 1).all():
         raise BadInputError(f"{table.path} mixes rows of a rehearsal with real results. Keep them apart.")
     return bool((marks == 1).any())
+
+
+def _registration(table: Table, columns: Columns) -> Registration | None:
+    cells = dict.fromkeys(columns.pop(REGISTRATION_COLUMN, [""]))
+    try:
+        return None if "" in cells else Registration.from_cells(cells)
+    except ValidationError:
+        raise BadInputError(
+            f"{table.path}: the column `{REGISTRATION_COLUMN}` was edited, or is from a later paircost. Remove it."
+        ) from None
 
 
 def _complete(columns: Columns, rows: int) -> None:

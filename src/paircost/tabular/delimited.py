@@ -29,19 +29,21 @@ def read_delimited(text: TextIO, path: Path, expected: Collection[str]) -> Table
     top = list(islice(text, _LINES_SEARCHED_FOR_HEADER))
     separator, skipped = _find_header(top, expected)
     table = Table(path, separator=separator)
-    rows = _rows(_reader(chain(top[skipped:], text), separator), skipped, path)
-    _, headers = next(rows, (0, [""]))
+    reader = _reader(chain(top[skipped:], text), separator)
+    headers = [cell.strip() for _, rows in islice(_batches(reader, 1, skipped, path), 1) for cell in rows[0]]
     if not any(headers):
         raise BadInputError(f"{path} is empty.")
     table.check_size(0, sum(map(bool, headers)))
     if repeated := [header for header, count in Counter(headers).items() if header and count > 1]:
         raise BadInputError(f"{path} has two columns named {repeated[0]!r}. Rename one.")
-    table.add([], {header: [] for header in headers if header})
-    data = _data_rows(rows, headers, path)
-    while batch := list(islice(data, ROWS_AT_ONCE)):
-        lines, cells = zip(*batch, strict=True)
-        columns = zip(headers, zip(*cells, strict=False), strict=False)
-        table.add(lines, {header: _trimmed(column) for header, column in columns if header})
+    for lines, rows in _batches(reader, ROWS_AT_ONCE, skipped, path):
+        columns = _columns(rows, headers) if len(table) and set(map(len, rows)) == {len(headers)} else {}
+        if not _only_data(columns):
+            kept = [at for at, cells in enumerate(rows) if _is_data(cells, headers, f"{path}, line {lines[at]}")]
+            if kept and not len(table) and len(headers) > 1 and _holds_units(rows[kept[0]]):
+                del kept[0]
+            lines, columns = [lines[at] for at in kept], _columns([rows[at] for at in kept], headers)
+        table.add(lines, columns)
     return table
 
 
@@ -66,52 +68,57 @@ def _find_header(top: list[str], expected: Collection[str]) -> tuple[str, int]:
     return found
 
 
-def _rows(reader: "Reader", skipped: int, path: Path) -> Iterator[tuple[int, list[str]]]:
-    """Each row with the line on which it starts. The first is the header."""
-    line = skipped + 1
-    try:
-        for cells in reader:
-            yield line, [cell.strip() for cell in cells] if line == skipped + 1 else cells
-            line = skipped + reader.line_num + 1
-    except csv.Error as error:
-        cause = (
-            f"a cell is longer than {_LONGEST_CELL:,} characters, or its quotation mark is never closed"
-            if "field limit" in str(error)
-            else 'a cell opens with a quotation mark and does not end with one. Write a mark inside a cell as ""'
-        )
-        raise BadInputError(f"{path}, line {line}: {cause}.") from error
+def _batches(reader: "Reader", size: int, skipped: int, path: Path) -> Iterator[tuple[list[int], list[list[str]]]]:
+    """Rows, with the line on which each starts."""
+    while True:
+        lines, rows = [skipped + reader.line_num + 1], []
+        try:
+            for cells in islice(reader, size):
+                rows.append(cells)
+                lines.append(skipped + reader.line_num + 1)
+        except csv.Error as error:
+            cause = (
+                f"a cell is longer than {_LONGEST_CELL:,} characters, or its quotation mark is never closed"
+                if "field limit" in str(error)
+                else 'a cell opens with a quotation mark and does not end with one. Write a mark inside a cell as ""'
+            )
+            raise BadInputError(f"{path}, line {lines[-1]}: {cause}.") from error
+        if not rows:
+            return
+        yield lines[:-1], rows
 
 
-def _data_rows(
-    rows: Iterator[tuple[int, list[str]]], headers: list[str], path: Path
-) -> Iterator[tuple[int, list[str]]]:
-    width = len(headers)
-    last_named = max(index for index, header in enumerate(headers) if header)
-    first = True
-    for line, cells in rows:
-        if not "".join(cells).strip() or cells == [_FENCE]:
-            continue
-        if len(cells) != width:
-            if len(cells) < width and cells[0].startswith("#") and not cells[0][1:2].isalnum():
-                continue  # a comment
-            _check_width(cells, last_named + 1, width, f"{path}, line {line}")
-        if headers[last_named] in cells[last_named] and [cell.strip("\ufeff \t") for cell in cells] == headers:
-            continue  # where two files were joined
-        if first and width > 1 and all(_UNIT.fullmatch(cell.strip()) for cell in cells):
-            first = False
-            continue
-        first = False
-        yield line, cells
+def _columns(rows: list[list[str]], headers: list[str]) -> dict[str, tuple[str, ...]]:
+    columns = zip(headers, zip(*rows, strict=False), strict=False)
+    return {header: _trimmed(cells) for header, cells in columns if header}
 
 
-def _check_width(cells: list[str], named: int, width: int, place: str) -> None:
-    if len(cells) < named:
+def _only_data(columns: dict[str, tuple[str, ...]]) -> bool:
+    """Whether one column alone shows that no row needs a closer look."""
+    return any(
+        {"", header, f"\ufeff{header}", f'\ufeff"{header}"', _FENCE}.isdisjoint(cells)
+        for header, cells in columns.items()
+    )
+
+
+def _holds_units(cells: list[str]) -> bool:
+    return all(_UNIT.fullmatch(cell.strip()) for cell in cells)
+
+
+def _is_data(cells: list[str], headers: list[str], place: str) -> bool:
+    if not "".join(cells).strip() or cells == [_FENCE]:
+        return False
+    if len(cells) == len(headers):
+        return [cell.strip('\ufeff" \t') for cell in cells] != headers  # which is where two files were joined
+    if len(cells) < len(headers) and cells[0].startswith("#") and not cells[0][1:2].isalnum():
+        return False  # a comment
+    if any(headers[len(cells) :]):
         hint = "Is the file cut short, or a separator missing?"
-    elif "".join(cells[width:]).strip():
+    elif "".join(cells[len(headers) :]).strip():
         hint = "Put quotation marks around a cell that holds the separator, as a decimal comma does."
     else:
-        return
-    raise BadInputError(f"{place}: the header has {width} cells and this row has {len(cells)}. {hint}")
+        return True
+    raise BadInputError(f"{place}: the header has {len(headers)} cells and this row has {len(cells)}. {hint}")
 
 
 def _trimmed(cells: tuple[str, ...]) -> tuple[str, ...]:

@@ -4,8 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from decimal import Decimal
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,9 @@ from paircost.errors import BadInputError
 from paircost.tabular.table import ROWS_AT_ONCE, Table
 
 _GAP = re.compile(r"[\s,\ufeff]*")
-_DECODER = json.JSONDecoder(parse_float=Decimal)  # so that 1.10 stays 1.10
+_AS_WRITTEN = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)  # so that 1.10 stays 1.10
+_TYPED = json.JSONDecoder()
+_WORDS: dict[Any, str] = {None: "", True: "true", False: "false"}
 
 
 @contextmanager
@@ -26,7 +27,7 @@ def json_errors(path: Path) -> Iterator[None]:
         raise BadInputError(f"{path} nests its JSON many hundred levels deep, more than paircost reads.") from error
     except UnicodeEncodeError as error:
         raise BadInputError(f"{path} holds half of a Unicode character, {error.object[error.start]!a}.") from error
-    except (ValueError, ArithmeticError) as error:
+    except ValueError as error:
         raise BadInputError(f"{path} holds a number that is too long to read.") from error
 
 
@@ -35,30 +36,34 @@ def read_json_rows(text: str, path: Path) -> Table:
     with json_errors(path):
         objects = _objects(text, path)
         while batch := list(islice(objects, ROWS_AT_ONCE)):
-            lines, rows = zip(*batch, strict=True)
+            lines, starts, rows = zip(*batch, strict=True)
             keys = dict.fromkeys(chain.from_iterable(rows))
             table.check_size(len(rows), len(keys))
-            table.add(lines, {key: _cells([row.get(key) for row in rows]) for key in keys})
+            columns = {key: _flat(list(map(dict.get, rows, repeat(key)))) for key in keys}
+            # Inside a nested value, numbers have to stay numbers.
+            typed = [_TYPED.raw_decode(text, start)[0] for start in starts] if None in columns.values() else []
+            texts = {key: cells or [cell_text(row.get(key)) for row in typed] for key, cells in columns.items()}
+            "".join(map("".join, [keys, *texts.values()])).encode()  # JSON can spell half of a character
+            table.add(lines, texts)
     return table
 
 
 def cell_text(value: Any) -> str:
     if value is None:
         return ""
-    if isinstance(value, bool | list | dict):
-        return json.dumps(value, ensure_ascii=False, default=float)
-    return str(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _cells(values: list[Any]) -> list[str]:
-    plain = {str, int, Decimal}.issuperset(map(type, values))
-    cells = list(map(str if plain else cell_text, values))
-    "".join(cells).encode()  # JSON can spell a lone surrogate, which no output could hold
-    return cells
+def _flat(values: list[Any]) -> list[str] | None:
+    """None if a value is nested."""
+    kinds = set(map(type, values))
+    if kinds & {list, dict}:
+        return None
+    return values if kinds == {str} else list(map(_WORDS.get, values, values))
 
 
-def _objects(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    """One object at a time, with its line, whether they stand in a list or one after another."""
+def _objects(text: str, path: Path) -> Iterator[tuple[int, int, dict[str, Any]]]:
+    """One object at a time, with its line and offset, whether they stand in a list or one after another."""
     start = _after_gap(text, 0)
     in_list = text.startswith("[", start)
     start, line, counted = _after_gap(text, start + in_list), 1, 0
@@ -67,11 +72,11 @@ def _objects(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
             in_list, start = False, _after_gap(text, start + 1)
             continue
         line, counted = line + text.count("\n", counted, start), start
-        value, end = _DECODER.raw_decode(text, start)
+        value, end = _AS_WRITTEN.raw_decode(text, start)
         if not isinstance(value, dict):
             raise BadInputError(f'{path}, line {line}: each row must be a JSON object, such as {{"task": "a"}}.')
-        yield line, value
-        start = _after_gap(text, end)
+        yield line, start, value
+        start = end + 1 if text.startswith("\n{", end) else _after_gap(text, end)
     if in_list:
         raise BadInputError(f"{path} is cut short: its JSON list is never closed.")
 

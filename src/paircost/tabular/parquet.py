@@ -9,7 +9,7 @@ from paircost.errors import BadInputError
 from paircost.tabular.printable import printable
 from paircost.tabular.table import ROWS_AT_ONCE, Table
 
-_NESTED = ("list", "array", "struct", "map")
+_STORED = "read_parquet(?, hive_partitioning = false)"
 
 
 def read_parquet(content: bytes, path: Path) -> Table:
@@ -21,19 +21,23 @@ def read_parquet(content: bytes, path: Path) -> Table:
         copy.write_bytes(content)
         try:
             db.execute("SET enable_progress_bar = false")
-            _read(db.read_parquet(str(copy), hive_partitioning=False), table)
+            _read(db, str(copy), table)
         except duckdb.Error as error:
             cause = printable(str(error).replace(str(copy), path.name).splitlines()[0], 200)
             raise BadInputError(f"{path} is damaged, or is not Parquet: {cause}") from error
     return table
 
 
-def _read(stored: duckdb.DuckDBPyRelation, table: Table) -> None:
-    headers = stored.columns
-    table.check_size(stored.shape[0], len(headers))
-    table.add([], dict.fromkeys(headers, ()))
-    values = [f"to_json(#{at})" if kind.id in _NESTED else f"#{at}" for at, kind in enumerate(stored.types, 1)]
-    texts = stored.project(", ".join(f"coalesce({value}::VARCHAR, '')" for value in values))
-    while rows := texts.fetchmany(ROWS_AT_ONCE):
+def _read(db: duckdb.DuckDBPyConnection, file: str, table: Table) -> None:
+    described = db.execute(f"DESCRIBE SELECT * FROM {_STORED}", [file]).fetchall()
+    headers = [header for header, *_ in described]
+    table.check_size(db.execute(f"SELECT count(*) FROM {_STORED}", [file]).fetchall()[0][0], len(headers))
+    values = [
+        f"to_json(#{at})" if kind.endswith("]") or kind.startswith(("STRUCT", "MAP")) else f"#{at}"
+        for at, (_, kind, *_) in enumerate(described, 1)
+    ]
+    texts = ", ".join(f"coalesce({value}::VARCHAR, '')" for value in values)
+    db.execute(f"SELECT {texts} FROM {_STORED}", [file])
+    while rows := db.fetchmany(ROWS_AT_ONCE):
         lines = range(len(table) + 1, len(table) + len(rows) + 1)
         table.add(lines, dict(zip(headers, zip(*rows, strict=True), strict=True)))

@@ -8,7 +8,7 @@ from paircost.tabular.files import read_bytes
 from paircost.tabular.reader import parse_table
 from paircost.tabular.table import plain_name
 
-_TOTAL = re.compile(r"(Grand )?Totals?:?|(GRAND )?TOTALS?:?")
+TOTAL_LABEL = re.compile(r"(Grand )?Totals?:?|(GRAND )?TOTALS?:?")
 
 
 def read_rows(path: Path) -> list[dict[str, str]]:
@@ -29,4 +29,4 @@ def read_rows(path: Path) -> list[dict[str, str]]:
 
 def _looks_like_totals(cells: list[str]) -> bool:
     words = [cell for cell in cells if any(letter.isalpha() for letter in cell)]
-    return len(words) == 1 and bool(_TOTAL.fullmatch(words[0]))
+    return len(words) == 1 and bool(TOTAL_LABEL.fullmatch(words[0]))

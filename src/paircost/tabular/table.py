@@ -1,6 +1,5 @@
 """A table as columns of text, whatever format it came in."""
 
-import marshal
 import re
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,6 +13,8 @@ MOST_ROWS = 10_000_000
 MOST_COLUMNS = 1_000
 MOST_CELLS = 100_000_000
 
+_Packed = str | list[str]
+
 
 def header_key(header: str) -> str:
     """One spelling for `cost_usd`, `Cost (USD)`, `cost $` and `costUsd`."""
@@ -25,14 +26,23 @@ def plain_name(header: str) -> str:
     return "_".join(header.lower().split())
 
 
+def _packed(cells: Sequence[str]) -> _Packed:
+    """As separate objects, cells would take ten times the memory."""
+    joined = "\0".join(cells)
+    return joined if joined.count("\0") == len(cells) - 1 else list(cells)
+
+
+def _unpacked(packed: _Packed) -> list[str]:
+    return packed.split("\0") if isinstance(packed, str) else packed
+
+
 class Table:
     def __init__(self, path: Path, *, separator: str | None = None, counted_in: str = "line") -> None:
         self.path = path
         self.separator = separator  # None for a format with types of its own
         self._counted_in = counted_in
         self._lines = array("L")
-        # Each batch of cells is packed under its first row: as objects, they would take ten times the memory.
-        self._batches: dict[str, dict[int, bytes]] = {}
+        self._batches: dict[str, dict[int, _Packed]] = {}  # each under its first row
 
     def __len__(self) -> int:
         return len(self._lines)
@@ -44,7 +54,7 @@ class Table:
     def add(self, lines: Sequence[int], columns: Mapping[str, Sequence[str]]) -> None:
         """Append rows. A column that they leave out is blank there."""
         for header, cells in columns.items():
-            self._batches.setdefault(header, {})[len(self)] = marshal.dumps(tuple(cells), 2)
+            self._batches.setdefault(header, {})[len(self)] = _packed(cells)
         self._lines.extend(lines)
         self.check_size(len(self), len(self._batches))
 
@@ -57,15 +67,14 @@ class Table:
     def column(self, header: str) -> list[str]:
         cells = [""] * len(self)
         for start, packed in self._batches[header].items():
-            batch = marshal.loads(packed)
+            batch = _unpacked(packed)
             cells[start : start + len(batch)] = batch
         return cells
 
     def first_cells(self) -> Iterator[str]:
         """A sample from the top of every column."""
         for batches in self._batches.values():
-            if 0 in batches:
-                yield from marshal.loads(batches[0])
+            yield from _unpacked(batches.get(0, []))
 
     def error(self, row: int, problem: str, header: str | None = None) -> BadInputError:
         column = f", column `{printable(header)}`" if header else ""

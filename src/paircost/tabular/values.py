@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from math import nan
 
@@ -59,7 +59,7 @@ def read_flags(cells: list[str]) -> Floats:
 def read_numbers(cells: list[str], table: Table, *, unit: str = "", whole: bool = False) -> Floats:
     """NaN for unknown. `unit` is a pattern for what may stand beside a number; `whole` says that they are counts."""
     commas = table.separator not in (None, ",") and any(map(_SHOWS_DECIMAL_COMMA.fullmatch, table.first_cells()))
-    numbers = None if commas else _plain_numbers(cells)
+    numbers = _plain_numbers(cells, commas, dollars=bool(re.fullmatch(unit, "$")))
     if numbers is None or (whole and table.separator and not _is_whole(numbers)):
         beside = re.compile(rf"^({unit}) ?| ?({unit})$")
         distinct = list(dict.fromkeys(cells))
@@ -92,11 +92,18 @@ def _each_distinct(cells: list[str], read: Callable[[str], float]) -> Floats:
     return np.fromiter(map(values.__getitem__, cells), np.float64, len(cells))
 
 
-def _plain_numbers(cells: list[str]) -> Floats | None:
-    """The quick way, for numbers as programs write them."""
+def _plain_numbers(cells: list[str], commas: bool, dollars: bool) -> Floats | None:
+    """The quick way, for numbers with no thousands marks."""
+    joined = "".join(cells)
+    if "_" in joined or (commas and "." in joined):
+        return None
+    texts: Iterable[str] = (cell or "nan" for cell in cells) if "" in cells else cells
+    if dollars and "$" in joined:
+        texts = (text.strip("$") for text in texts)
+    if commas:
+        texts = (text.replace(",", ".") for text in texts)
     with suppress(ValueError):
-        if "_" not in "".join(cells):
-            return np.array([float(cell) if cell else nan for cell in cells])
+        return np.fromiter(map(float, texts), np.float64, len(cells))
     return None
 
 
