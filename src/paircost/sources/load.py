@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from paircost.errors import BadInputError, some
+from paircost.pricing.tokens import TOKEN_CLASSES
 from paircost.record.folder import ResultsFolder
 from paircost.sources.detect import Source, open_source
 from paircost.sources.folder import read_folder
-from paircost.sources.frame import Finding, TrialFrame
+from paircost.sources.frame import Columns, Finding, TrialFrame
 from paircost.sources.harnesses.arm_names import tell_arms_apart
 from paircost.sources.harnesses.trials import ForeignResults, foreign_columns
 from paircost.sources.headers import check_names
@@ -57,7 +58,7 @@ def _read_parts(paths: Sequence[Path], options: SourceOptions) -> list[TrialFram
     sources = [source for path in paths for source in open_source(path, options)]
     tell_arms_apart(trial for source in sources if isinstance(source, ForeignResults) for trial in source.trials)
     file_arms = _file_arms([source.path for source in sources if isinstance(source, Table)] if len(sources) > 1 else [])
-    parts = [_part(source, options, prices, file_arms) for source in sources]
+    parts = [_marked_if_repriced(_part(source, options, prices, file_arms)) for source in sources]
     if prices:
         prices.refuse_if_unused()
     return parts
@@ -76,6 +77,7 @@ def _part(source: Source, options: SourceOptions, prices: PriceFile | None, file
         part = table_trials(source, options, file_arms.get(source.path))
         usages = Usages(np.arange(len(part)), dict(part.columns))
         part.findings.extend(price_tokens(part.columns, usages, options, prices, source.path.name))
+        _add_total_tokens(part.columns)
         return part
     if not source.trials:
         raise BadInputError(f"{source.name} holds no trials.")
@@ -84,6 +86,21 @@ def _part(source: Source, options: SourceOptions, prices: PriceFile | None, file
     if source.pricing_caveat and "tokens" in columns.get("cost_basis", ()):
         findings.append(("estimate", source.pricing_caveat))
     return TrialFrame(columns, source.name, findings=findings)
+
+
+def _add_total_tokens(columns: Columns) -> None:
+    """Before sources are joined, where a class that only another source has would be unknown in this one."""
+    if {"input", "output"} <= columns.keys() and "total_tokens" not in columns:
+        columns["total_tokens"] = np.sum([columns[name] for name in TOKEN_CLASSES if name in columns], axis=0)
+
+
+def _marked_if_repriced(part: TrialFrame) -> TrialFrame:
+    """The mark is a column, so that it stays with the rows that `trials` prints."""
+    if any(kind == "repriced" for kind, _ in part.findings):
+        part.columns["repriced"] = np.ones(len(part))
+    elif np.any(part.columns.get("repriced", 0) == 1):
+        part.findings.append(("repriced", f"{part.name} was re-priced, so these are not the dollars as recorded."))
+    return part
 
 
 def _refuse_mixed_rehearsal(parts: list[TrialFrame]) -> None:

@@ -1,0 +1,83 @@
+import json
+
+import duckdb
+import pytest
+from sources.frames import said, values
+
+from paircost.errors import BadInputError
+
+CLEAN = "task,arm,cost_usd,success\n007,a,0.12,true\n007,b,0.5,false\n"
+FIELDS = ("workload", "task", "pair", "arm", "cost_usd", "success")
+ROWS = [("all", "007", 1, "a", 0.12, True), ("all", "007", 1, "b", 0.5, False)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeffResults;;;\r\n;;;\r\nTask;Arm;Cost (USD);Success\r\n007;a;$0,12;TRUE\r\n007;b;$0,50;no\r\n",
+        "instance_id\tarm\ttotalCostUsd\tresolved\n007\ta\t0.12\tpass\n007\tb\t.5\tfail\n",
+        CLEAN + "Total,,0.62,\n",
+        CLEAN + ",Average,0.31,50%\n",
+        '{"task":"007","arm":"a","cost_usd":0.12,"success":true}\n{"success":0,"task":"007","arm":"b","cost_usd":"0.5"}',
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(load, text):
+    assert values(load(text), *FIELDS) == ROWS
+
+
+def test_parquet(load, tmp_path):
+    rows = "('007', 'a', 0.12::FLOAT, true), ('007', 'b', 0.5, false)"
+    duckdb.execute(f"COPY (FROM (VALUES {rows}) t(task, arm, cost_usd, success)) TO '{tmp_path}/t.parquet'")
+    assert values(load(tmp_path / "t.parquet"), *FIELDS) == ROWS
+
+
+def test_a_total_row_is_named_and_a_task_called_total_is_kept(load):
+    frame = load(CLEAN + "total,a,1,1\ntotal,b,1,1\nTotal,,2.62,\n")
+    assert values(frame, "task") == ["007", "007", "total", "total"]
+    assert "line 6" in said(frame, "skipped_rows")
+
+
+def test_columns_are_named_by_option_and_inside_json(load):
+    rows = [{"id": "t", "model": "m", "cost_usd": 9, "usage": {"price": 0.25}}]
+    frame = load(json.dumps(rows), columns={"task": "ID", "arm": "model", "cost_usd": "usage.price"})
+    assert values(frame, "task", "arm", "model", "cost_usd") == [("t", "m", "m", 0.25)]
+
+
+def test_optional_columns_and_features(load):
+    frame = load("pair,arm,cost_usd,gate_Unit,distance,input,Size Bytes,role\n0,a,1,pass,12,Fix it,052,Warm-up\n")
+    names = ("pair", "gate_Unit", "distance", "feature_input", "size_bytes", "role")
+    assert values(frame, *names) == [(0, True, 12, "Fix it", "052", "warmup")]
+
+
+def test_rows_of_another_role_are_counted(load):
+    assert "pilot (2)" in said(load("task,arm,cost_usd,role\nt,a,1,pilot\nt,b,1,pilot\n"), "skipped_rows")
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "cause"),
+    [
+        ("task,model,cost_usd\nt,m,1\n", {}, "no `arm` column.*task, model, cost_usd.*--column arm="),
+        ("arm,cost_usd\na,1\n", {}, "`task` or `pair`"),
+        ("task,arm,Cost (€)\nt,a,1\n", {}, "no `cost_usd` column"),
+        ("task,arm,cost,total_cost\nt,a,1,2\n", {}, "could be any of cost, total_cost"),
+        (CLEAN, {"cost": "x"}, "Did you mean|Known"),
+        (CLEAN, {"cost_usd": "cots_usd"}, "no such column. Did you mean `cost_usd`"),
+        (CLEAN + "\nt,a,-1,true\n", {}, "line 5, column `cost_usd`: '-1' is negative"),
+        (CLEAN + "t,a,1,0.5\n", {}, "line 4, column `success`"),
+        (CLEAN + "t,,1,1\n", {}, "line 4, column `arm`: the cell is blank"),
+        (CLEAN + ",a,1,1\n", {}, "line 4, column `task`: the cell is blank"),
+        ("task,arm,cost_usd,input\nt,a,1,5\nt,b,1,many\n", {}, "line 3, column `input`"),
+        ("task,arm,cost_usd,rehearsal\nt,a,1,true\nt,b,1,false\n", {}, "mixes rows of a rehearsal"),
+    ],
+)
+def test_a_bad_table_is_refused_with_its_cause(load, text, columns, cause):
+    with pytest.raises(BadInputError, match=cause):
+        load(text, columns=columns)
+
+
+def test_what_is_no_source(load, tmp_path):
+    with pytest.raises(BadInputError, match="No such file"):
+        load(tmp_path / "missing.csv")
+    with pytest.raises(BadInputError, match="holds no record"):
+        load(tmp_path)
