@@ -17,7 +17,8 @@ class Limits(Table):
     trial_timeout_s: Seconds = 1800
     gate_timeout_s: Seconds = 600
     hook_timeout_s: Seconds = 120
-    ledger_wait_s: Seconds = 30
+    ledger_wait_s: Seconds = 15
+    ledger_quiet_s: Seconds = 2
     reruns: Count = 3
 
 
@@ -78,6 +79,10 @@ class Freeze(Table):
         return self
 
 
+class Rehearsal(Table):
+    hooks: bool = False  # off, since a hook may act on a real gateway
+
+
 class Gate(Table):
     name: Name
     run: Command
@@ -115,6 +120,7 @@ class Plan(Table):
     limits: Limits
     arms: Annotated[dict[Name, Arm], Field(min_length=2)]
     freeze: Freeze | None = None
+    rehearsal: Rehearsal = Rehearsal()
     workloads: Annotated[dict[Name, Workload], Field(min_length=1)]
     prices: dict[str, PriceCard] = {}
 

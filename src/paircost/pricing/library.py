@@ -1,7 +1,7 @@
 """List prices from the genai-prices library, turned into cards that a lock can hold."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
@@ -33,6 +33,10 @@ def list_price(model: str, on: date, upstream: str | None = None) -> PriceCard |
     if info is None or not {name, undated(name)} & {info.id.lower(), *_exact_names(info.match, name)}:
         return None
     return _card(info, on)
+
+
+def first_list_price(model: str, on: date, upstreams: Iterable[str | None]) -> PriceCard | None:
+    return next(filter(None, (list_price(model, on, upstream) for upstream in upstreams)), None)
 
 
 def provider_at(upstream: str | None) -> "Provider | None":

@@ -14,9 +14,12 @@ from paircost.record.store import Store
 class TrialFolder:
     path: Path
 
-    @property
-    def stdout(self) -> Path:
-        return self.path / "stdout.txt"
+    def stdout(self, turn: int) -> Path:
+        """What the agent printed for the task's prompt (turn 1) or for a follow-up."""
+        return self.path / ("stdout.txt" if turn == 1 else f"stdout-{turn}.txt")
+
+    def stdin(self, turn: int) -> Path:
+        return self.stdout(turn).with_name(self.stdout(turn).name.replace("stdout", "stdin"))
 
     @property
     def stderr(self) -> Path:
@@ -34,8 +37,8 @@ class TrialFolder:
     def change_list(self) -> Path:
         return self.path / "changes.json"
 
-    def gate_output(self, score_id: str, gate: str) -> Path:
-        return self.path / f"gate-{gate}-{score_id}.txt"
+    def gate_output(self, score_id: str, gate: str, stream: str) -> Path:
+        return self.path / f"gate-{gate}-{score_id}.{stream}.txt"
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,11 @@ class ResultsFolder:
     def starting_parts(self) -> Path:
         """The text behind each fingerprint, in a file named by its digest."""
         return self.path / "starts"
+
+    @property
+    def scratch_note(self) -> Path:
+        """Names the running trials' temporary folder, for the next start to remove after a crash."""
+        return self.path / "scratch.txt"
 
     def trial(self, trial_id: str) -> TrialFolder:
         return TrialFolder(self.path / "trials" / trial_id)

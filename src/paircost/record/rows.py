@@ -38,6 +38,7 @@ class Start(Row):
     pairs_before: int  # valid measured pairs already in the record
     lock_committed: bool = False
     lock_pushed: bool = False
+    clients: dict[str, str] = {}  # each agent's version
     sandbox: str = "none"
 
 
@@ -55,7 +56,7 @@ class Tenant(Row):
 
     workload: str
     arm: str
-    name: str | None = None  # None until the setup hook has answered
+    name: str
     torn_down: bool = False
 
 
@@ -181,6 +182,17 @@ class Call(Row):
     @property
     def tokens(self) -> Tokens:
         return sum((usage.tokens for usage in self.usage), Tokens())
+
+    @property
+    def is_upstream_error(self) -> bool:
+        """A 5xx, a time-out or a lost connection."""
+        failed = self.state in (CallState.REJECTED, CallState.LOST)
+        return failed and (self.status is None or self.status == 408 or self.status >= 500)
+
+    @property
+    def is_bad_request(self) -> bool:
+        """A 400, or one of its finer forms: too large, or unprocessable."""
+        return self.status in (400, 413, 422)
 
 
 TABLES: tuple[type[Row], ...] = (Start, LatePrice, Tenant, Attempt, Trial, Score, Call)

@@ -1,0 +1,118 @@
+"""A plan's commands and texts, with a task's values put in as text and the plan's own scripts found."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+PLACEHOLDER = re.compile(r"\{([^{}\n]+)\}")
+_SHELL_PIECE = re.compile(r"\\.|\$\{[^{}]*\}|\$\(|[\"'()]|" + PLACEHOLDER.pattern, re.DOTALL)
+_SHELL_WORD = re.compile(r"(?<![^\s;&|(])(?:[\w./+@-]|\{\w+\})+(?![^\s;&|)])")
+_BEFORE_A_PROGRAM = frozenset({";", "&&", "||", "|", "&", "(", "{", "!", "if", "then", "else", "do", "exec"})
+_BUILTINS = frozenset(
+    {".", ":", "}", "case", "cd", "command", "done", "esac", "eval", "exit", "export", "fi", "for"}
+) | {*("read", "set", "shift", "trap", "ulimit", "umask", "unset", "wait", "while", "until", "elif", "type")}
+_SCRIPT_SUFFIXES = frozenset({".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl"})
+
+
+@dataclass(frozen=True)
+class Invocation:
+    argv: list[str]
+    programs: list[str]  # the words that a shell would look up, builtins aside
+    env: dict[str, str] = field(default_factory=dict)
+    scripts: list[Path] = field(default_factory=list)  # the files outside the workspace that it runs
+
+
+def fill(text: str, values: Mapping[str, str], escape: Callable[[str], str] = str) -> str:
+    """Replace each {column}. Braces around anything else stay, so a prompt can hold code."""
+    return PLACEHOLDER.sub(
+        lambda found: escape(values[found[1].lower()]) if found[1].lower() in values else found[0], text
+    )
+
+
+def texts_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | dict):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(inner)
+
+
+def invocation(
+    command: str | Sequence[str],
+    folder: Path,
+    values: Mapping[str, str] | None = None,
+    in_workspace: Callable[[str], bool] = lambda _word: False,
+) -> Invocation:
+    """Prepare a command to run anywhere: a script that it names relative to the plan gets its full path."""
+    values = values or {}
+    scripts: list[Path] = []
+
+    def script_named(word: str, first: bool) -> Path | None:
+        looks_like_one = Path(word).suffix in _SCRIPT_SUFFIXES or (first and "/" in word and word[0] != "/")
+        if not looks_like_one or in_workspace(word) or not (folder / word).is_file():
+            return None
+        scripts.append(folder / word)
+        return folder / word
+
+    if not isinstance(command, str):
+        words = [fill(word, values) for word in command]
+        argv = [str(script_named(word, index == 0) or word) for index, word in enumerate(words)]
+        return Invocation(argv, argv[:1], scripts=scripts)
+
+    def locate(found: re.Match[str]) -> str:
+        if _quoting_at(command, found.start()):
+            return found[0]
+        script = script_named(fill(found[0], values), first=not command[: found.start()].strip())
+        return shlex.quote(str(script)) if script else found[0]
+
+    located = _SHELL_WORD.sub(locate, command)
+    text, env = _fill_shell(located, values)
+    return Invocation(["/bin/sh", "-c", text], [fill(word, values) for word in _programs(located)], env, scripts)
+
+
+def _programs(command: str) -> Iterator[str]:
+    lexer = shlex.shlex(command.replace("\n", " ; "), posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    at_start, moved = True, False
+    with suppress(ValueError):
+        for word in lexer:
+            if word in _BEFORE_A_PROGRAM:
+                at_start = True
+            elif at_start and not re.match(r"\w+=", word):
+                at_start, moved = False, moved or word == "cd"
+                relative = "/" in word and not word.startswith("/")
+                if word not in _BUILTINS and not re.search(r"[$`<>]", word) and not (moved and relative):
+                    yield word
+
+
+def _fill_shell(command: str, values: Mapping[str, str]) -> tuple[str, dict[str, str]]:
+    """Values travel in variables, which a shell expands but never runs, quoted to suit where they stand."""
+    env: dict[str, str] = {}
+
+    def reference(found: re.Match[str]) -> str:
+        if found[1] is None or found[1].lower() not in values:
+            return found[0]
+        variable = f"PAIRCOST_VALUE_{len(env)}"
+        env[variable] = values[found[1].lower()]
+        expansion = f"${{{variable}}}"
+        return {"": f'"{expansion}"', '"': expansion, "'": f"'\"{expansion}\"'"}[_quoting_at(command, found.start())]
+
+    return _SHELL_PIECE.sub(reference, command), env
+
+
+def _quoting_at(command: str, offset: int) -> str:
+    """The quote mark that is open at an offset, or an empty string."""
+    nesting = [""]
+    for found in _SHELL_PIECE.finditer(command, 0, offset):
+        piece, inside = found[0], nesting[-1]
+        if inside == "'":
+            if "'" in piece:
+                nesting.pop()
+        elif (piece, inside) in (('"', '"'), (")", "(")):
+            nesting.pop()
+        elif piece == "$(" or (piece in "\"'(" and inside != '"'):
+            nesting.append(piece[-1])
+    return nesting[-1].replace("(", "")

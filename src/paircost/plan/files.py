@@ -1,0 +1,77 @@
+"""The files that a plan names: what counts as their content, and its digest."""
+
+import hashlib
+import json
+import os
+import stat
+import subprocess
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from paircost.errors import BadInputError
+
+# Left by tools that merely looked at a folder. A repository counts by its commit, not by its storage.
+NOT_CONTENT = frozenset({".git", "__pycache__", ".pytest_cache", ".DS_Store"})
+
+
+def walk(root: Path, skip: Collection[str] = ()) -> Iterator[tuple[str, os.stat_result]]:
+    """Files, links and folders by relative path, each folder before its content. Links are not followed."""
+    pending = [""]
+    while pending:
+        prefix = pending.pop()
+        with os.scandir(os.path.join(root, prefix)) as listing:  # noqa: PTH118
+            entries = sorted(listing, key=lambda entry: entry.name)
+        for entry in entries:
+            if entry.name in skip:
+                continue
+            status = entry.stat(follow_symlinks=False)
+            if stat.S_ISDIR(status.st_mode):
+                pending.append(f"{prefix}{entry.name}/")
+            if stat.S_IFMT(status.st_mode) in (stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK):
+                yield prefix + entry.name, status
+
+
+def digest(path: Path) -> str:
+    """SHA-256 of a file, or of a folder's names, contents, links, executable bits and git commit."""
+    if not path.is_dir():
+        return _file_digest(path)
+    tree = hashlib.sha256(head_commit(path).encode())
+    for name, status in walk(path, NOT_CONTENT):
+        if not stat.S_ISDIR(status.st_mode):  # git keeps no empty folders, and a clone must match its lock
+            tree.update(json.dumps([name, *content_of(path / name)]).encode())
+    return tree.hexdigest()
+
+
+def content_of(path: Path) -> tuple[str, str]:
+    """The kind and content of one entry, equal for two entries only if neither differs from the other."""
+    mode = path.lstat().st_mode
+    if stat.S_ISLNK(mode):
+        return "link", str(path.readlink())
+    if stat.S_ISDIR(mode):
+        return "folder", ""
+    return "program" if mode & stat.S_IXUSR else "file", _file_digest(path)
+
+
+def head_commit(folder: Path) -> str:
+    """The commit of a repository whose top is this folder, or an empty string."""
+    if not (folder / ".git").exists():
+        return ""
+    return git(folder, "rev-parse", "--quiet", "--verify", "HEAD", allow=(0, 1)).strip()
+
+
+def git(folder: Path, *arguments: str, allow: Collection[int] = (0,)) -> str:
+    # Inside a git hook, these variables would point every command at the hook's repository.
+    environment = {
+        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
+    }
+    done = subprocess.run(
+        ["git", "-C", folder, *arguments], env=environment, capture_output=True, stdin=subprocess.DEVNULL, check=False
+    )
+    if done.returncode not in allow:
+        raise BadInputError(f"git {arguments[0]} failed in {folder}: {os.fsdecode(done.stderr).strip()}")
+    return os.fsdecode(done.stdout)
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,162 @@
+"""The lock: a plan, its tasks, files, prices and clients under one hash."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from datetime import date, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from paircost.errors import BadInputError
+from paircost.plan.files import digest
+from paircost.plan.schema import Plan
+from paircost.plan.study import Study
+from paircost.plan.toml_file import validated
+from paircost.pricing.book import undated
+from paircost.pricing.card import NoPriceError, PriceCard
+from paircost.pricing.library import list_price
+from paircost.record.rows import now
+
+FORMAT_VERSION = 1
+# Left out of the hash, so that locking the same plan at the same prices gives the same hash on any day.
+_UNHASHED = ("hash", "locked_at", "made_with")
+_LONGEST_VALUE_SHOWN = 200
+
+
+class Amendment(BaseModel):
+    at: datetime
+    reason: str
+    changes: list[str]
+    previous_hash: str
+    pairs_before: int  # valid measured pairs that existed by then
+
+
+class Lock(BaseModel):
+    format_version: int = FORMAT_VERSION
+    hash: str = ""
+    locked_at: datetime
+    made_with: dict[str, str]
+    plan: Plan
+    tasks: dict[str, list[dict[str, str]]]  # each pool's rows, in the order they run
+    files: dict[str, str]
+    prices: dict[str, PriceCard]
+    clients: dict[str, str]
+    amendments: list[Amendment] = []
+
+    @property
+    def lineage(self) -> list[str]:
+        """The hash of every version of this lock, oldest first."""
+        return [*(amendment.previous_hash for amendment in self.amendments), self.hash]
+
+    def sealed(self) -> "Lock":
+        return self.model_copy(update={"hash": _hash(self.model_dump(mode="json"))})
+
+
+def make_lock(study: Study, clients: Mapping[str, str], earlier: Lock | None = None) -> Lock:
+    """The lock for a study as it stands. It keeps the date and the list prices of an `earlier` one."""
+    locked_at = earlier.locked_at if earlier else now()
+    kept = (
+        {model: card for model, card in earlier.prices.items() if model not in earlier.plan.prices} if earlier else {}
+    )
+    return Lock(
+        locked_at=locked_at,
+        made_with=earlier.made_with if earlier else {name: version(name) for name in ("paircost", "genai-prices")},
+        plan=study.plan,
+        tasks={
+            name: [{"task": task.id, **task.features} for task in tasks]
+            for name, tasks in study.tasks.items()
+            if study.plan.workloads[name].tasks
+        },
+        files={study.shown(path): digest(path) for path in study.frozen_paths},
+        prices=_prices(study.plan, kept, locked_at.date()),
+        clients=dict(clients),
+        amendments=earlier.amendments if earlier else [],
+    ).sealed()
+
+
+def amended(earlier: Lock, current: Lock, reason: str, pairs_before: int) -> Lock:
+    changes = [*differences(earlier, current), *_changes("clients", earlier.clients, current.clients)]
+    if not changes:
+        raise BadInputError("The plan and its files match their lock, so there is nothing to amend.")
+    amendment = Amendment(
+        at=now(), reason=reason, changes=changes, previous_hash=earlier.hash, pairs_before=pairs_before
+    )
+    return current.model_copy(update={"amendments": [*earlier.amendments, amendment]}).sealed()
+
+
+def differences(locked: Lock, current: Lock) -> list[str]:
+    changes = list(_changes("", locked.plan.model_dump(), current.plan.model_dump()))
+    if not changes and locked.plan.arm_order != current.plan.arm_order:
+        changes.append(f"arms: the order is now {', '.join(current.plan.arm_order)}")
+    for name in sorted(locked.tasks.keys() & current.tasks.keys()):
+        if locked.tasks[name] != current.tasks[name]:
+            counts = f"{len(locked.tasks[name])} → {len(current.tasks[name])} tasks"
+            changes.append(f"workloads.{name}.tasks: the pool's rows changed ({counts})")
+    for name in sorted(locked.files.keys() | current.files.keys()):
+        if name not in current.files or name not in locked.files:
+            changes.append(f"{name}: {'now' if name in current.files else 'no longer'} used")
+        elif locked.files[name] != current.files[name]:
+            changes.append(f"{name}: its content changed")
+    return changes
+
+
+def read_lock(path: Path) -> Lock | None:
+    if not path.exists():
+        return None
+    try:
+        stored = json.loads(path.read_bytes())
+        stored_version, stored_hash = stored["format_version"], stored["hash"]
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise BadInputError(f"{path} is not a paircost lock. Restore it from version control.") from None
+    if stored_version != FORMAT_VERSION:
+        raise BadInputError(f"{path} is in lock format {stored_version}; this paircost reads format {FORMAT_VERSION}.")
+    if _hash(stored) != stored_hash:
+        raise BadInputError(f"{path} was edited: it no longer matches its hash. Restore it, then use `paircost amend`.")
+    return validated(Lock, stored, path)
+
+
+def write_lock(lock: Lock, path: Path) -> None:
+    draft = path.with_name(f".{path.name}.new")
+    draft.write_text(lock.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    draft.replace(path)
+
+
+def _hash(stored: Mapping[str, Any]) -> str:
+    content = {key: value for key, value in stored.items() if key not in _UNHASHED}
+    return hashlib.sha256(json.dumps(content, separators=(",", ":")).encode()).hexdigest()
+
+
+def _prices(plan: Plan, kept: Mapping[str, PriceCard], on: date) -> dict[str, PriceCard]:
+    listed: dict[str, PriceCard] = {}
+    for name, arm in plan.arms.items():
+        if arm.model is None or arm.model in plan.prices or undated(arm.model) in plan.prices:
+            continue
+        card = kept.get(arm.model) or list_price(arm.model, on, arm.upstream)
+        if card is None:
+            raise BadInputError(f"arms.{name}.model: {NoPriceError(arm.model)}")
+        if listed.setdefault(arm.model, card) != card:
+            raise BadInputError(
+                f"arms.{name}.model: two arms buy {arm.model} from providers with different list prices, "
+                "and a run has one price for each model name. Use names that differ."
+            )
+    return {**listed, **plan.prices}
+
+
+def _changes(key: str, before: object, after: object) -> Iterator[str]:
+    if isinstance(before, dict) and isinstance(after, dict):
+        for name in dict.fromkeys([*before, *after]):
+            yield from _changes(f"{key}.{name}".lstrip("."), before.get(name), after.get(name))
+    elif isinstance(before, dict) or isinstance(after, dict):
+        yield f"{key}: {'added' if before is None else 'removed'}"
+    elif before != after:
+        yield f"{key}: {show_value(before)} → {show_value(after)}"
+
+
+def show_value(value: object, *, shortened: bool = True) -> str:
+    if value is None:
+        return "not set"
+    text = json.dumps(value, default=str, ensure_ascii=False) if isinstance(value, str | list | dict) else str(value)
+    return text if not shortened or len(text) <= _LONGEST_VALUE_SHOWN else f"{text[:_LONGEST_VALUE_SHOWN]}…"

@@ -1,0 +1,124 @@
+"""A plan read from disk, with everything that it points to."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from paircost.errors import BadInputError
+from paircost.plan.commands import Invocation, invocation
+from paircost.plan.fields import Command
+from paircost.plan.schema import Plan
+from paircost.plan.tasks import Task, existing, load_tasks
+from paircost.plan.toml_file import read_toml, validated
+
+_ARM_FILE_KEYS = ("plugins", "skills", "instructions")
+
+
+@dataclass(frozen=True)
+class Study:
+    path: Path
+    plan: Plan
+    tasks: dict[str, list[Task]]
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    @property
+    def lock_path(self) -> Path:
+        return self.path.with_suffix(".lock.json")
+
+    @property
+    def registration_path(self) -> Path:
+        return self.path.with_suffix(".prereg.md")
+
+    @property
+    def default_results(self) -> Path:
+        return self.folder / "results" / self.plan.name
+
+    @property
+    def rehearsals(self) -> Path:
+        return self.folder / "rehearsals"
+
+    def pairs(self, workload: str) -> int:
+        """The measured pairs that the plan allows."""
+        declared = self.plan.workloads[workload]
+        if declared.tasks:
+            return len(self.tasks[workload]) * (declared.repeats or 1)
+        return declared.pairs or self.plan.design.pairs
+
+    def locate(self, relative: str, key: str = "plan") -> Path:
+        return existing(key, self.folder, relative)
+
+    def command(self, command: Command) -> Invocation:
+        return invocation(command, self.folder)
+
+    def shown(self, path: Path) -> str:
+        """A path as the lock and messages give it."""
+        return os.path.relpath(path, self.folder)
+
+    @cached_property
+    def fixtures(self) -> list[Path]:
+        return list(dict.fromkeys(task.fixture for task in self._all_tasks() if task.fixture))
+
+    @cached_property
+    def hidden_paths(self) -> list[Path]:
+        return list(dict.fromkeys(path for task in self._all_tasks() for path in task.hidden_paths))
+
+    @cached_property
+    def scripts(self) -> list[Path]:
+        """The agents', MCP servers' and hooks' own scripts."""
+        commands = [self.plan.freeze.probe if self.plan.freeze else None]
+        for arm in self.plan.arms.values():
+            commands += [arm.command, arm.setup, arm.teardown, arm.ledger]
+            commands += [[server.command, *server.args] for server in arm.mcp_servers.values()]
+        return list(dict.fromkeys(path for command in commands if command for path in self.command(command).scripts))
+
+    @cached_property
+    def frozen_paths(self) -> list[Path]:
+        """Every file and folder whose content the lock fixes."""
+        treatments = [
+            self.locate(relative, f"arms.{name}.{key}")
+            for name, arm in self.plan.arms.items()
+            for key in _ARM_FILE_KEYS
+            for relative in getattr(arm, key)
+        ]
+        return list(dict.fromkeys([*self.fixtures, *self.hidden_paths, *self.scripts, *treatments]))
+
+    def refuse_inside_frozen(self, path: Path) -> None:
+        """What changes during a run cannot lie in a folder that the lock fixes."""
+        parents = {path.resolve(), *path.resolve().parents}
+        if holder := next((frozen for frozen in self.frozen_paths if frozen.resolve() in parents), None):
+            raise BadInputError(f"{path} lies inside {holder}, which is copied for each trial. Keep them apart.")
+
+    def _all_tasks(self) -> Iterator[Task]:
+        return (task for tasks in self.tasks.values() for task in tasks)
+
+
+def load_study(path: Path) -> Study:
+    if (path / "plan.toml").is_file():
+        path = path / "plan.toml"
+    plan = validated(Plan, read_toml(path), path)
+    path = path.parent.resolve() / path.name
+    tasks = {name: load_tasks(name, load, path.parent, plan.design.seed) for name, load in plan.workloads.items()}
+    study = Study(path, plan, tasks)
+    study.refuse_inside_frozen(path)
+    _refuse_answers_in_fixtures(study)
+    for name, arm in plan.arms.items():
+        for relative in arm.expose:
+            study.locate(relative, f"arms.{name}.expose")
+    if plan.freeze and plan.freeze.repo:
+        study.locate(plan.freeze.repo, "freeze.repo")
+    return study
+
+
+def _refuse_answers_in_fixtures(study: Study) -> None:
+    fixtures = {fixture.resolve() for fixture in study.fixtures}
+    for hidden in study.hidden_paths:
+        if holders := fixtures & {hidden.resolve(), *hidden.resolve().parents}:
+            raise BadInputError(
+                f"{study.shown(hidden)} lies inside the fixture {study.shown(holders.pop())}, where the agent would "
+                "see it. Move the oracle and the solution out of the fixture."
+            )

@@ -1,0 +1,138 @@
+"""A workload's tasks, with their placeholders filled and their files found."""
+
+import hashlib
+import os
+import re
+from collections import Counter
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+from paircost.errors import BadInputError, some
+from paircost.plan.commands import PLACEHOLDER, Invocation, fill, invocation, texts_in
+from paircost.plan.fields import MOST_PAIRS
+from paircost.plan.schema import Workload
+
+LONGEST_PROMPT_BYTES = 120_000  # Linux passes at most 128 KiB in one variable or argument
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    features: dict[str, str]
+    prompts: list[str]  # the first, then each follow-up
+    fixture: Path | None
+    oracle: Path | None
+    solution: Invocation | Path | None  # a command, or a folder of finished files
+    deliver: list[str] | None
+    gates: dict[str, Invocation]
+
+    @property
+    def gate_scripts(self) -> list[Path]:
+        return [script for gate in self.gates.values() for script in gate.scripts]
+
+    @property
+    def hidden_paths(self) -> list[Path]:
+        """What the agent must never see."""
+        solution = self.solution.scripts if isinstance(self.solution, Invocation) else [self.solution]
+        return [path for path in (self.oracle, *solution, *self.gate_scripts) if path]
+
+
+def load_tasks(name: str, workload: Workload, folder: Path, seed: int) -> list[Task]:
+    key = f"workloads.{name}"
+    if workload.tasks is None:
+        return [_task(key, workload, folder, name, {})]
+    rows = _read_pool(key, folder / workload.tasks)
+    _refuse_misspelt_placeholders(key, workload, list(rows[0]))
+    if workload.sample:
+        if workload.sample > len(rows):
+            raise BadInputError(f"{key}.sample: {workload.sample} is more than the pool's {len(rows)} tasks.")
+        # By hash, so that the draw depends on neither the rows' order nor a random generator's version.
+        rows.sort(key=lambda row: hashlib.sha256(f"{seed}:{row['task']}".encode()).digest())
+        del rows[workload.sample :]
+    if len(rows) * (workload.repeats or 1) > MOST_PAIRS:
+        raise BadInputError(f"{key}: a workload has at most {MOST_PAIRS:,} pairs. Draw a `sample`.")
+    return [_task(key, workload, folder, row["task"], row) for row in rows]
+
+
+def existing(key: str, folder: Path, relative: str) -> Path:
+    path = Path(os.path.normpath(folder / Path(relative).expanduser()))
+    if not path.exists():
+        raise BadInputError(f"{key}: there is no {path}.")
+    return path
+
+
+def _read_pool(key: str, path: Path) -> list[dict[str, str]]:
+    from paircost.tabular.rows import read_rows  # only a pool needs the table reader
+
+    rows = read_rows(existing(f"{key}.tasks", path.parent, path.name))
+    if not rows:
+        raise BadInputError(f"{key}.tasks: {path} has no rows.")
+    if "task" not in rows[0]:
+        raise BadInputError(f"{key}.tasks: {path} needs a column `task`. It has: {some(rows[0])}.")
+    for number, row in enumerate(rows, 1):
+        row["task"] = row["task"].strip()
+        if not row["task"]:
+            raise BadInputError(f"{key}.tasks: row {number} of {path} has no `task`.")
+        if any("\0" in value for value in row.values()):
+            raise BadInputError(f"{key}.tasks: row {number} of {path} holds a NUL character.")
+    if repeated := [task for task, count in Counter(row["task"] for row in rows).items() if count > 1]:
+        raise BadInputError(f"{key}.tasks: {path} lists a task twice: {some(repeated)}. Use `repeats` to repeat one.")
+    return rows
+
+
+def _refuse_misspelt_placeholders(key: str, workload: Workload, columns: list[str]) -> None:
+    for text in texts_in(workload.model_dump()):
+        for name in PLACEHOLDER.findall(text):
+            nearest = get_close_matches(name.lower(), columns, n=1, cutoff=0.75)
+            if name.isidentifier() and nearest and name.lower() not in columns and f"${{{name}}}" not in text:
+                raise BadInputError(f"{key}: the pool has no column for {{{name}}}. Did you mean {{{nearest[0]}}}?")
+
+
+def _task(key: str, workload: Workload, folder: Path, task_id: str, row: dict[str, str]) -> Task:
+    def tree(name: str, relative: str | None) -> Path | None:
+        if relative is None:
+            return None
+        path = existing(f"{key}.{name}", folder, fill(relative, row))
+        if not path.is_dir():
+            raise BadInputError(f"{key}.{name}: {path} must be a folder.")
+        return path
+
+    fixture, oracle = tree("fixture", workload.fixture), tree("oracle", workload.oracle)
+
+    def in_workspace(word: str) -> bool:
+        # A bare name may be the very file that the agent is asked to write.
+        trees = [path for path in (fixture, oracle) if path]
+        return "/" not in word or (word[0] != "/" and any(os.path.lexists(path / word) for path in trees))
+
+    prompts = [fill(prompt, row) for prompt in (workload.prompt, *workload.follow_ups)]
+    if any(len(prompt.encode()) > LONGEST_PROMPT_BYTES for prompt in prompts):
+        raise BadInputError(f"{key}.prompt: over {LONGEST_PROMPT_BYTES:,} bytes. Put long material in the fixture.")
+    return Task(
+        id=task_id,
+        features={column: value for column, value in row.items() if column != "task"},
+        prompts=prompts,
+        fixture=fixture,
+        oracle=oracle,
+        solution=_solution(key, workload, folder, row),
+        deliver=workload.deliver and [fill(pattern, row, _escape_pattern) for pattern in workload.deliver],
+        gates={gate.name: invocation(gate.run, folder, row, in_workspace) for gate in workload.gates},
+    )
+
+
+def _solution(key: str, workload: Workload, folder: Path, row: dict[str, str]) -> Invocation | Path | None:
+    if workload.solution is None:
+        return None
+    if isinstance(workload.solution, str) and not re.search(r"[\s;&|<>]", workload.solution):
+        relative = fill(workload.solution, row)
+        if "/" in relative or "." in relative or (folder / relative).exists():
+            path = existing(f"{key}.solution", folder, relative)
+            if path.is_dir():
+                return path
+            argv = [str(path)] if os.access(path, os.X_OK) else ["/bin/sh", str(path)]
+            return Invocation(argv, argv[:1], scripts=[path])
+    return invocation(workload.solution, folder, row)
+
+
+def _escape_pattern(value: str) -> str:
+    return re.sub(r"([\\*?\[\]!#])", r"\\\1", value)
