@@ -1,0 +1,112 @@
+"""The money side of a call: admission under the caps, and settlement at the locked prices."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from decimal import Decimal
+
+from paircost.meter.budget import Budget, CapError, worst_case
+from paircost.meter.line import Line, Stop
+from paircost.meter.wire.base import Ask, UnreadableUsageError, Wire, billed_tier
+from paircost.pricing.book import PriceBook, undated
+from paircost.pricing.card import NoPriceError
+from paircost.record.rows import Call, CallState, now
+from paircost.record.store import RecordWriteError
+
+
+class RefusalError(Exception):
+    def __init__(self, stop: Stop) -> None:
+        super().__init__(stop.message)
+        self.stop = stop
+
+
+class Accounts:
+    def __init__(self, prices: PriceBook, budget: Budget, save: Callable[[Call], None]) -> None:
+        self._prices = prices
+        self._budget = budget
+        self._save = save
+        # How far a model's calls have passed their worst case, as when a gateway adds context of its own.
+        self._overshoot: defaultdict[str | None, Decimal] = defaultdict(Decimal)
+
+    async def admit(self, line: Line, call: Call, ask: Ask, model: str) -> None:
+        """Reserve the call's worst case and put it on record, or raise RefusalError."""
+        try:
+            _check_open(line)
+            bound = worst_case(self._prices.card(model), model, ask, call.request_bytes)
+            with line.waiting():
+                call.held_usd = await self._budget.reserve(lambda: bound + self._overshoot[model])
+            _check_open(line)
+            self._save(call)
+        except NoPriceError as error:
+            raise RefusalError(Stop("refused", str(error))) from None
+        except CapError as error:
+            raise RefusalError(Stop("cap", str(error))) from None
+        except RecordWriteError as error:
+            raise RefusalError(Stop("record", str(error))) from None
+
+    def settle(self, line: Line, call: Call, wire: Wire, state: CallState) -> None:
+        """Close a call. `state` is what the connection showed; the reply's content may say worse."""
+        reserved = call.held_usd
+        call.state = state
+        if state in (CallState.COMPLETE, CallState.INCOMPLETE):
+            self._price(line, call, wire)
+        call.held_usd = _held(call, reserved)
+        if call.state is CallState.FAILED and not wire.finished:
+            call.cost_usd = Decimal(0)  # providers do not say whether they bill a reply that ends in an error
+        if call.held_usd > reserved:
+            self._overshoot[call.requested_model] = max(self._overshoot[call.requested_model], call.held_usd)
+        call.duration_s = (now() - call.created_at).total_seconds()
+        line.calls.append(call)
+        line.settled_usd += call.cost_usd
+        self._budget.settle(reserved, call.held_usd)
+        try:
+            self._save(call)
+        except RecordWriteError as error:
+            line.end(Stop("record", str(error)))
+
+    def _price(self, line: Line, call: Call, wire: Wire) -> None:
+        call.raw_usage, call.reported_tier = wire.raw_usage, wire.tier
+        if wire.error is not None:
+            call.error = str(wire.error.get("message") or wire.error)[:500]
+        if wire.raw_usage is not None and wire.finished:
+            call.state = CallState.COMPLETE
+        elif wire.error is not None:
+            call.state = CallState.FAILED
+        elif wire.raw_usage is not None:
+            call.state = CallState.INCOMPLETE
+        elif call.state is CallState.COMPLETE:
+            call.state = CallState.NO_USAGE
+        if wire.raw_usage is None:
+            return
+        requested = call.requested_model or ""
+        served = requested if wire.model is None or undated(wire.model) == requested else wire.model
+        try:
+            call.usage = wire.usage(wire.raw_usage, served, billed_tier(wire.tier or call.requested_tier))
+            call.provider_cost_usd = wire.provider_cost(wire.raw_usage)
+            stated = call.provider_cost_usd
+            call.cost_usd = self._prices.cost(call.usage) if stated is None else stated
+        except UnreadableUsageError as error:
+            call.state, call.error = CallState.NO_USAGE, f"The reply's usage cannot be priced: {error}."
+        except (NoPriceError, RecordWriteError) as error:
+            call.state, call.error = CallState.UNPRICED, str(error)
+            line.end(Stop("refused" if isinstance(error, NoPriceError) else "record", str(error)))
+
+
+def _held(call: Call, reserved: Decimal) -> Decimal:
+    if call.state is CallState.FAILED and call.usage:
+        return call.cost_usd
+    if call.state in (CallState.COMPLETE, CallState.FREE, CallState.REFUSED, CallState.REJECTED):
+        return call.cost_usd
+    return max(reserved, call.cost_usd)
+
+
+def _check_open(line: Line) -> None:
+    if line.stop is not None:
+        raise RefusalError(line.stop)
+    if not line.open:
+        raise LineClosedError
+    if line.trial_cap is not None and line.settled_usd >= line.trial_cap:
+        raise RefusalError(Stop("trial_cap", f"The trial reached its cap of ${line.trial_cap}."))
+
+
+class LineClosedError(Exception):
+    """The trial ended while this call waited its turn."""

@@ -1,0 +1,98 @@
+"""The cap: every call sets its worst case aside before it is sent."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from decimal import Decimal
+
+from paircost.meter.wire.base import Ask, billed_tier
+from paircost.pricing.card import MILLION, PriceCard
+
+DEFAULT_OUTPUT_LIMIT = 128_000
+DEFAULT_CONTEXT_WINDOW = 1_050_000
+_PROVIDERS_OWN_PROMPT_TOKENS = 1_000  # what a provider adds to a request, such as its tool-use instructions
+
+
+class CapError(Exception):
+    """A call that cannot fit under the cap, even with nothing else in flight."""
+
+
+def worst_case(card: PriceCard, model: str, ask: Ask, request_bytes: int) -> Decimal:
+    """The most that a call can cost: a token for every byte, all at the dearest rate, and the longest reply."""
+    window = card.context_window or DEFAULT_CONTEXT_WINDOW
+    # A beta can open a longer window than the listed one, so only the largest known caps a long request.
+    prompt = min(request_bytes + _PROVIDERS_OWN_PROMPT_TOKENS, max(window, DEFAULT_CONTEXT_WINDOW))
+    if ask.hidden_context:
+        prompt = max(prompt, window)
+    output = ask.output_limit
+    if output is None:
+        output = card.max_output_tokens or min(DEFAULT_OUTPUT_LIMIT, window)
+    # A call that asks for a cheaper tier may be served at the standard one.
+    tariffs = (card, card.tariff(model, billed_tier(ask.tier)))
+    return (
+        max(
+            prompt * rates.dearest_input() + output * ask.choices * rates.output
+            for tariff in tariffs
+            for rates in (tariff, tariff.for_prompt(prompt))
+        )
+        / MILLION
+    )
+
+
+class Budget:
+    """Calls are admitted in the order they came, so that small ones cannot starve a large one."""
+
+    def __init__(self, cap: Decimal | None, spent: Decimal = Decimal(0)) -> None:
+        self.cap = Decimal("Infinity") if cap is None else cap
+        self.spent = spent
+        self.reserved = Decimal(0)
+        self.headroom = Decimal(0)  # the most that a call has had to reserve beyond what it then cost
+        self._waiting: deque[tuple[Callable[[], Decimal], asyncio.Future[Decimal]]] = deque()
+
+    @property
+    def left(self) -> Decimal:
+        return self.cap - self.spent
+
+    async def reserve(self, amount: Callable[[], Decimal]) -> Decimal:
+        """Wait until the amount fits. It is asked for again at each try, since calls that settle may raise it."""
+        admission = asyncio.get_running_loop().create_future()
+        self._waiting.append((amount, admission))
+        self._admit()
+        try:
+            reserved: Decimal = await admission
+        except asyncio.CancelledError:
+            if not admission.cancelled() and admission.exception() is None:
+                self.reserved -= admission.result()
+            self._admit()
+            raise
+        return reserved
+
+    def settle(self, reserved: Decimal, held: Decimal) -> None:
+        self.reserved -= reserved
+        self.spent += held
+        if held:
+            self.headroom = max(self.headroom, reserved - held)
+        self._admit()
+
+    def _admit(self) -> None:
+        while self._waiting:
+            amount_now, admission = self._waiting[0]
+            if not admission.cancelled():
+                amount = amount_now()
+                if amount > self.left:
+                    admission.set_exception(CapError(self._explain(amount)))
+                elif amount > self.left - self.reserved:
+                    return
+                else:
+                    self.reserved += amount
+                    admission.set_result(amount)
+            self._waiting.popleft()
+
+    def _explain(self, amount: Decimal) -> str:
+        why = (
+            f"A call is sent only if its worst case fits under the cap. This one's is ${amount:.2f}, with every "
+            "output token that the request allows (Claude Code asks for 128,000)"
+        )
+        if amount > self.cap:
+            return f"The cap of ${self.cap:.2f} is too small for one call. {why}."
+        return f"The cap of ${self.cap:.2f} is reached. {why}, and ${max(self.left, Decimal(0)):.2f} is left."

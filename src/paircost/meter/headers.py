@@ -1,0 +1,70 @@
+"""Finding a trial's key in a request, and putting the real one in its place."""
+
+import re
+from collections.abc import Iterable, Mapping
+from urllib.parse import quote
+
+from aiohttp import web
+from multidict import CIMultiDict
+
+from paircost.meter.routes import Route
+from paircost.meter.wire.base import Vendor
+
+_KEY_HEADERS = ("x-api-key", "authorization", "x-goog-api-key", "api-key")
+# These describe one connection, not the message.
+_HOP_BY_HOP = frozenset(
+    {"connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer", "transfer-encoding"}
+    | {"upgrade", "host", "content-length", "expect"}
+)
+_SHORTEST_KEY_HIDDEN = 8  # a local server's stand-in key, such as "x", would match ordinary text
+
+
+def offered_keys(request: web.BaseRequest) -> list[str]:
+    values = [request.headers.get(name) for name in _KEY_HEADERS] + [request.query.get("key")]
+    return [value.split()[-1] for value in values if value and value.strip()]
+
+
+def for_upstream(request: web.BaseRequest, trial_key: str, route: Route) -> CIMultiDict[str]:
+    headers = CIMultiDict((name, value) for name, value in request.headers.items() if name.lower() not in _HOP_BY_HOP)
+    for name in _KEY_HEADERS:
+        if trial_key in headers.popall(name, [""])[0]:
+            headers.update(_key_header(name, route))
+    headers.update(route.headers)
+    return headers
+
+
+def own_request(route: Route, api: Vendor) -> dict[str, str]:
+    """The headers for a request that the meter itself makes."""
+    name = {"anthropic": "x-api-key", "openai": "authorization", "gemini": "x-goog-api-key"}[api]
+    versions = {"anthropic-version": "2023-06-01"} if api == "anthropic" else {}
+    betas = {"anthropic-beta": "oauth-2025-04-20"} if route.subscription else {}
+    return {**versions, **betas, **_key_header(name, route), **route.headers}
+
+
+def _key_header(name: str, route: Route) -> dict[str, str]:
+    if route.key is None:
+        return {}
+    return {"Authorization": f"Bearer {route.key}"} if name == "authorization" or route.bearer else {name: route.key}
+
+
+def path_for_upstream(request: web.BaseRequest, trial_key: str, route: Route) -> str:
+    target = request.rel_url.raw_path_qs
+    return re.sub(rf"(?<=[?&]key=){trial_key}", quote(route.key or "", safe=""), target) if "key=" in target else target
+
+
+def for_client(upstream_headers: Mapping[str, str], route: Route) -> CIMultiDict[str]:
+    return CIMultiDict(
+        (name, without_key(value, route)) for name, value in upstream_headers.items() if name.lower() not in _HOP_BY_HOP
+    )
+
+
+def without_key(text: str, route: Route) -> str:
+    """Providers quote a key that they refuse, and clients log what providers say."""
+    return hide(text, (route.key, *route.headers.values()))
+
+
+def hide(text: str, secrets: Iterable[str | None]) -> str:
+    for secret in secrets:
+        if secret and len(secret) >= _SHORTEST_KEY_HIDDEN:
+            text = text.replace(secret, "[hidden]")
+    return text

@@ -1,0 +1,182 @@
+"""The meter's server: it checks a call's key, has it admitted, relays it and has it settled."""
+
+import asyncio
+import json
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import cache
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+from aiohttp import web
+
+from paircost.meter.accounts import Accounts, LineClosedError, RefusalError
+from paircost.meter.encoding import UndecodableError, decode_whole
+from paircost.meter.headers import for_upstream, offered_keys, own_request, path_for_upstream
+from paircost.meter.line import Line, Stop
+from paircost.meter.relay import Relay, error_reply
+from paircost.meter.routes import Route, is_local
+from paircost.meter.wire import is_free, wire_for
+from paircost.meter.wire.base import Json, Vendor, table
+from paircost.record.rows import Call, CallState
+
+LARGEST_REQUEST_BYTES = 64 * 1024 * 1024
+LONGEST_SILENCE_S = 900
+_NO_KEY = "This key belongs to no running trial."
+
+
+class Meter:
+    def __init__(self, accounts: Accounts, session: aiohttp.ClientSession) -> None:
+        self.url = ""
+        self.server = web.Server(self._handle, auto_decompress=False, access_log=None)
+        self._accounts = accounts
+        self._session = session
+        self._lines: dict[str, Line] = {}
+
+    def connect(self, line: Line) -> None:
+        self._lines[line.key] = line
+
+    def revoke(self, line: Line) -> None:
+        line.open = False
+        self._lines.pop(line.key, None)
+
+    async def disconnect(self, line: Line, patience_s: float) -> None:
+        """Revoke the key, and read the calls in flight to their end, since they are billed all the same."""
+        self.revoke(line)
+        try:
+            if line.in_flight:
+                await asyncio.wait(line.in_flight, timeout=patience_s)
+        finally:
+            for call in line.in_flight:
+                call.cancel()
+            if line.in_flight:
+                await asyncio.wait(line.in_flight)
+
+    async def knock(self, route: Route, api: Vendor) -> str | None:
+        """Ask for the list of models, which is free. Returns what is wrong, if the route plainly cannot work."""
+        path = "/models" if route.versioned else "/v1beta/models" if api == "gemini" else "/v1/models"
+        try:
+            async with self._session.get(
+                route.url(path),
+                headers=own_request(route, api),
+                allow_redirects=False,
+                proxy=_proxy_for(route.upstream),
+                timeout=aiohttp.ClientTimeout(total=30),
+            ) as reply:
+                return f"{route.upstream} answered 401." if reply.status == 401 else None
+        except aiohttp.ClientConnectorError as error:
+            return f"{error}."
+        except (aiohttp.ClientError, TimeoutError):
+            return None  # a gateway need not serve this path
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        line = next((self._lines[key] for key in offered_keys(request) if key in self._lines), None)
+        if line is None:
+            return error_reply(401, _NO_KEY)
+        if "websocket" in request.headers.get("Upgrade", "").lower():
+            return error_reply(426, "WebSockets are not metered. Use HTTP.")  # on 426 Codex falls back at once
+        if ".." in request.path.replace("\\", "/").split("/"):
+            return error_reply(400, "A path may not hold `..`.")
+        try:
+            body = await _read(request)
+            plain = decode_whole(body, request.headers.get("Content-Encoding", ""), LARGEST_REQUEST_BYTES)
+        except UndecodableError as error:
+            return error_reply(400, f"The request cannot be read: {error}.")
+        except (ConnectionError, web.RequestPayloadError):
+            return error_reply(400, "The request was cut.")
+        if not line.open:
+            return error_reply(401, _NO_KEY)
+        task = asyncio.current_task()
+        assert task is not None
+        line.in_flight.add(task)
+        try:
+            return await self._call(request, line, body, plain)
+        finally:
+            line.in_flight.discard(task)
+
+    async def _call(self, request: web.BaseRequest, line: Line, body: bytes, plain: bytes) -> web.StreamResponse:
+        wire = wire_for(request.path)
+        route = line.routes["anthropic" if "anthropic-version" in request.headers else wire.vendor]
+        call = Call(trial_id=line.trial_id, api=wire.vendor, path=request.path, request_bytes=len(plain))
+        call.subagent = "x-claude-code-agent-id" in request.headers
+        relay = Relay(request, line, route, call, wire)
+        headers = for_upstream(request, line.key, route)
+        free = is_free(request.method, request.path)
+        try:
+            if route.lacks_key and not free:
+                wanted = " or ".join(route.key_variables)
+                raise RefusalError(Stop("refused", f"There is no key for {route.upstream}. Set {wanted}."))
+            if not free:
+                asked = _parse(plain)
+                ask = wire.ask(asked)
+                if ask.model is None or request.method != "POST":
+                    call.error = f"{request.method} {request.path} names no model, so it cannot be priced."
+                    return error_reply(403, call.error)
+                call.requested_model, call.requested_tier = ask.model, ask.tier
+                await self._accounts.admit(line, call, ask, ask.model)
+                if line.starting_parts is None:
+                    line.starting_parts = wire.starting_parts(asked)
+                if changed := wire.with_usage_requested(asked):
+                    body, relay.hide_usage = json.dumps(changed, separators=(",", ":")).encode(), True
+                    headers.popall("Content-Encoding", None)
+            target = route.url(path_for_upstream(request, line.key, route))
+            return await relay.run(self._session, target, headers, body, _proxy_for(route.upstream))
+        except RefusalError as refusal:
+            line.end(refusal.stop)
+            call.error = refusal.stop.message
+            # The model is never told of a cap, even by a client that shows it the errors it gets.
+            capped = refusal.stop.reason == "trial_cap"
+            return error_reply(402, "This trial has ended." if capped else refusal.stop.message)
+        except LineClosedError:
+            return error_reply(401, _NO_KEY)
+        finally:
+            self._accounts.settle(line, call, wire, CallState.FREE if free else relay.state)
+
+
+@asynccontextmanager
+async def running_meter(accounts: Accounts) -> AsyncIterator[Meter]:
+    async with aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0),
+        timeout=aiohttp.ClientTimeout(sock_connect=30, sock_read=LONGEST_SILENCE_S),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        auto_decompress=False,
+        skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
+    ) as session:
+        meter = Meter(accounts, session)
+        runner = web.ServerRunner(meter.server, shutdown_timeout=0.1)
+        await runner.setup()
+        listener = socket.create_server(("127.0.0.1", 0))
+        await web.SockSite(runner, listener, backlog=1024).start()
+        meter.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        try:
+            yield meter
+        finally:
+            await runner.cleanup()
+
+
+async def _read(request: web.BaseRequest) -> bytes:
+    if request.headers.get("Expect", "").lower() == "100-continue":
+        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        request.writer.output_size = 0  # or aiohttp takes the reply to have begun
+    pieces, size = [], 0
+    async for piece in request.content.iter_any():
+        pieces.append(piece)
+        size += len(piece)
+        if size > LARGEST_REQUEST_BYTES:
+            raise UndecodableError(f"the body is over {LARGEST_REQUEST_BYTES:,} bytes")
+    return b"".join(pieces)
+
+
+def _parse(body: bytes) -> Json:
+    with suppress(ValueError, RecursionError):
+        return table(json.loads(body))
+    return {}
+
+
+@cache
+def _proxy_for(upstream: str) -> str | None:
+    """The user's HTTP proxy. aiohttp's `trust_env` would look it up in a thread for every call."""
+    url = urlsplit(upstream)
+    return None if is_local(upstream) or proxy_bypass(url.netloc) else getproxies().get(url.scheme)

@@ -1,0 +1,102 @@
+"""Finding the events of a reply in its bytes, however they are split, in bounded memory."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from paircost.meter.wire.base import Json, Wire, tables
+
+LONGEST_DOCUMENT_BYTES = 2 * 1024 * 1024
+_KEPT_AT_EACH_END = 256 * 1024
+_EVENT_END = re.compile(rb"\r?\n\r?\n")
+_DATA_LINE = re.compile(rb"^data: ?(.*)", re.MULTILINE)
+
+
+class ReplyReader:
+    """Hands a wire each event of a stream, or the one document of a plain reply."""
+
+    def __init__(self, wire: Wire, *, streamed: bool, hide_usage: bool = False) -> None:
+        self._wire = wire
+        self._streamed = streamed
+        self._hide_usage = hide_usage
+        self._pending = bytearray()
+        self._head: bytes | None = None  # the start of a document whose middle was dropped
+
+    def feed(self, data: bytes) -> bytes:
+        """With `hide_usage`, returns what the client may have now: whole events, less the one it did not ask for."""
+        searched = max(0, len(self._pending) - 3)
+        self._pending += data
+        shown = b""
+        if self._streamed and (end := _last_event_end(self._pending, searched, len(self._pending))):
+            shown = self._read_events(bytes(self._pending[:end]))
+            del self._pending[:end]
+        if len(self._pending) > LONGEST_DOCUMENT_BYTES:
+            self._head = self._head or bytes(self._pending[:_KEPT_AT_EACH_END])
+            shown += self._pending[:-_KEPT_AT_EACH_END]
+            del self._pending[:-_KEPT_AT_EACH_END]
+        return shown
+
+    def finish(self) -> bytes:
+        remainder = bytes(self._pending)
+        if self._streamed or (self._head is None and remainder.startswith((b"data:", b"event:"))):
+            return self._read_events(remainder)
+        self._take(remainder)
+        return remainder
+
+    def _read_events(self, events: bytes) -> bytes:
+        if self._head is None and not self._wire.telling.search(events):
+            return events
+        shown, shown_to = [], 0
+        for start, end in self._telling_spans(events):
+            event = events[start:end]
+            taken = self._take(event if self._head else b"\n".join(_DATA_LINE.findall(event)))
+            if self._hide_usage and any(map(self._wire.is_usage_only, taken)):
+                shown.append(events[shown_to:start])
+                shown_to = end
+        return b"".join([*shown, events[shown_to:]])
+
+    def _telling_spans(self, events: bytes) -> Iterator[tuple[int, int]]:
+        end = 0
+        while (hit := 0 if self._head else self._next_telling(events, end)) is not None:
+            start = _last_event_end(events, end, hit) or end
+            boundary = _EVENT_END.search(events, hit)
+            end = boundary.end() if boundary else len(events)
+            yield start, end
+
+    def _next_telling(self, events: bytes, start: int) -> int | None:
+        found = self._wire.telling.search(events, start)
+        return found.start() if found else None
+
+    def _take(self, document: bytes) -> list[Json]:
+        parsed: Any = None
+        if self._head is not None:
+            parsed, self._head = self._fields_at_the_ends(self._head, document), None
+        else:
+            with suppress(ValueError, RecursionError):
+                parsed = json.loads(document.decode(errors="replace"))
+        events = tables(parsed if isinstance(parsed, list) else [parsed])  # Gemini can stream as one array
+        for event in events:
+            self._wire.take(event)
+        return events
+
+    def _fields_at_the_ends(self, head: bytes, tail: bytes) -> Json:
+        """Every API puts its model and usage before or after the content, which is what makes a reply long."""
+        start, end = head.decode(errors="replace"), tail.decode(errors="replace")
+        fields = {}
+        for key in self._wire.reply_keys:
+            # Inside a JSON string the quotes would be escaped, so text cannot pass for a field.
+            label = re.compile(rf'(?<!\\)"{key}"\s*:\s*')
+            places = [(start, found) for found in label.finditer(start)][:1]
+            last = [(end, found) for found in label.finditer(end)][-1:]
+            for source, found in last + places if key.startswith("usage") else places + last:
+                with suppress(ValueError, RecursionError):
+                    fields[key] = json.JSONDecoder().raw_decode(source, found.end())[0]
+                    break
+        return fields
+
+
+def _last_event_end(data: bytes | bytearray, start: int, stop: int) -> int:
+    ends = [found + len(mark) for mark in (b"\n\n", b"\n\r\n") if (found := data.rfind(mark, start, stop)) >= 0]
+    return max(ends, default=0)

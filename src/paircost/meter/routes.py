@@ -1,0 +1,104 @@
+"""Where a trial's calls go, and with which real key."""
+
+import ipaddress
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from paircost.errors import BadInputError
+from paircost.meter.wire.base import Vendor
+from paircost.pricing.library import provider_at
+
+SUBSCRIPTION_VARIABLE = "CLAUDE_CODE_OAUTH_TOKEN"
+SUBSCRIPTION_PREFIX = "sk-ant-oat01-"
+
+OWN_APIS: dict[Vendor, str] = {
+    "anthropic": "https://api.anthropic.com",
+    "openai": "https://api.openai.com",
+    "gemini": "https://generativelanguage.googleapis.com",
+}
+USUAL_KEYS: dict[Vendor, tuple[str, ...]] = {
+    "anthropic": ("ANTHROPIC_API_KEY", SUBSCRIPTION_VARIABLE, "ANTHROPIC_AUTH_TOKEN"),
+    "openai": ("OPENAI_API_KEY",),
+    "gemini": ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+}
+_MAKERS: dict[Vendor, str] = {"anthropic": "claude-", "openai": r"gpt-|o\d", "gemini": "gemini-"}
+
+
+@dataclass(frozen=True)
+class Route:
+    upstream: str
+    key: str | None = field(default=None, repr=False)
+    key_variables: tuple[str, ...] = ()  # where the key came from or, with none, where it was looked for
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    @property
+    def subscription(self) -> bool:
+        return self.key is not None and (
+            self.key.startswith("sk-ant-oat") or self.key_variables == (SUBSCRIPTION_VARIABLE,)
+        )
+
+    @property
+    def bearer(self) -> bool:
+        """Whether Anthropic's clients would send this key as a bearer token."""
+        return self.subscription or self.key_variables == ("ANTHROPIC_AUTH_TOKEN",)
+
+    @property
+    def lacks_key(self) -> bool:
+        """A server on this machine may need none."""
+        return self.key is None and not is_local(self.upstream)
+
+    @property
+    def versioned(self) -> bool:
+        """Whether the upstream already ends in the API's version, as OpenAI-style base addresses do."""
+        return re.search(r"/v\d\w*(/openai)?$", self.upstream) is not None
+
+    def url(self, path_and_query: str) -> str:
+        if self.upstream.endswith("/v1") and path_and_query.startswith("/v1/"):
+            return self.upstream.removesuffix("/v1") + path_and_query
+        return self.upstream + path_and_query
+
+
+Routes = Mapping[Vendor, Route]
+
+
+def maker_of(model: str | None) -> Vendor | None:
+    return next((vendor for vendor, prefix in _MAKERS.items() if re.match(prefix, model or "")), None)
+
+
+def find_routes(
+    environment: Mapping[str, str], upstream: str | None, key_env: str | None, provider: Vendor | None
+) -> Routes:
+    """A route for each API. With no known `provider`, each API's own maker is taken to be it."""
+    return {api: _route(environment, upstream, key_env, provider or api) for api in OWN_APIS}
+
+
+def is_local(upstream: str) -> bool:
+    host = urlsplit(upstream).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _route(environment: Mapping[str, str], upstream: str | None, key_env: str | None, provider: Vendor) -> Route:
+    variables = (key_env,) if key_env else _usual_variables(upstream, provider)
+    upstream = upstream or OWN_APIS[provider]
+    for variable in variables:
+        if key := environment.get(variable, "").strip():
+            if not re.fullmatch(r"[ -~]+", key):
+                raise BadInputError(f"{variable} holds a line break or another character that no key has.")
+            return Route(upstream, key, (variable,))
+    return Route(upstream, None, variables)
+
+
+def _usual_variables(upstream: str | None, provider: Vendor) -> tuple[str, ...]:
+    if upstream is None or is_local(upstream):
+        return USUAL_KEYS[provider]
+    for vendor, own_api in OWN_APIS.items():
+        if urlsplit(upstream).hostname == urlsplit(own_api).hostname:
+            return USUAL_KEYS[vendor]
+    # One provider's key must never go to another just because both speak the same API.
+    other = provider_at(upstream)
+    return (f"{re.sub('[^A-Z0-9]', '', other.id.upper())}_API_KEY",) if other else USUAL_KEYS[provider]
