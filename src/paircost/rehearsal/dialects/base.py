@@ -1,0 +1,63 @@
+"""What the provider needs from each API's dialect."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from paircost.pricing.tokens import Tokens
+from paircost.rehearsal.cache import Segment
+from paircost.rehearsal.script import ToolCall
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One reply: a tool call or a final answer."""
+
+    id: str
+    model: str
+    content: ToolCall | str
+    tokens: Tokens
+
+
+class Dialect(ABC):
+    endpoint: ClassVar[re.Pattern[str]]
+    charges_for_writes: ClassVar[bool] = False
+    last_line: ClassVar[str] = ""
+
+    def model(self, path: str, request: Json) -> str:
+        return str(request["model"])
+
+    def streams(self, path: str, request: Json) -> bool:
+        return bool(request.get("stream"))
+
+    @abstractmethod
+    def segments(self, request: Json) -> list[Segment]:
+        """The prompt, in the order that the provider's cache sees it."""
+
+    @abstractmethod
+    def steps_taken(self, request: Json) -> int:
+        """How many tool calls the conversation already holds."""
+
+    @abstractmethod
+    def shell_call(self, request: Json, command: str) -> ToolCall | None:
+        """A call to the client's own shell tool, if it offers one."""
+
+    @abstractmethod
+    def reply(self, turn: Turn) -> Json: ...
+
+    @abstractmethod
+    def events(self, turn: Turn, request: Json) -> Iterator[Json]: ...
+
+
+def call_to_shell(tools: Iterable[tuple[str, Json]], command: str) -> ToolCall | None:
+    """Pick the shell from tools given as names and argument schemas, and fill in whatever else it requires."""
+    for name, schema in tools:
+        properties = schema.get("properties", {})
+        argument = next((key for key in ("command", "cmd") if key in properties), None)
+        if argument and re.search("bash|shell|exec|terminal", name, re.IGNORECASE):
+            return ToolCall(name, dict.fromkeys(schema.get("required", ()), "rehearsal") | {argument: command})
+    return None

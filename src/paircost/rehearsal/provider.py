@@ -1,0 +1,91 @@
+"""A provider on loopback that plays a script through a real client's own tools."""
+
+import json
+import secrets
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import replace
+
+from aiohttp import web
+
+from paircost.pricing.tokens import Tokens
+from paircost.rehearsal.cache import PrefixCache, count_tokens
+from paircost.rehearsal.dialects import DIALECTS
+from paircost.rehearsal.dialects.base import Dialect, Json, Turn
+from paircost.rehearsal.script import Script, ToolCall
+
+_LARGEST_REQUEST_BYTES = 64 * 1024 * 1024
+_KEY_HEADERS = ("x-api-key", "authorization", "x-goog-api-key")
+
+
+class Provider:
+    def __init__(self, default: Script) -> None:
+        self.url = ""
+        self.default = default
+        self._scripts: dict[str, Script] = {}
+        self._cache = PrefixCache()
+
+    @contextmanager
+    def playing(self, script: Script) -> Iterator[str]:
+        """A key whose calls are answered from this script."""
+        key = f"rehearsal-{secrets.token_hex(12)}"
+        self._scripts[key] = script
+        try:
+            yield key
+        finally:
+            del self._scripts[key]
+
+    async def handle(self, request: web.Request) -> web.StreamResponse:
+        keys = (request.headers.get(name, "").removeprefix("Bearer ") for name in _KEY_HEADERS)
+        return await self.play(
+            request, next((self._scripts[key] for key in keys if key in self._scripts), self.default)
+        )
+
+    async def play(self, request: web.Request, script: Script) -> web.StreamResponse:
+        dialect = next((dialect for dialect in DIALECTS if dialect.endpoint.search(request.path)), None)
+        if dialect is None or request.method != "POST":
+            return _error(404, f"The rehearsal provider does not serve {request.method} {request.path}.")
+        try:
+            asked = json.loads(await request.read())
+            if request.path.endswith(("count_tokens", "countTokens")):
+                length = sum(count_tokens(segment.content) for segment in dialect.segments(asked))
+                return web.json_response({"input_tokens": length, "totalTokens": length})
+            turn = self.turn(dialect, dialect.model(request.path, asked), asked, script)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            return _error(400, f"The rehearsal provider cannot read this request: {error!r}")
+        if not dialect.streams(request.path, asked):
+            return web.json_response(dialect.reply(turn))
+        events = [
+            (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
+            for event in dialect.events(turn, asked)
+        ]
+        return web.Response(text="".join(events) + dialect.last_line, content_type="text/event-stream")
+
+    def turn(self, dialect: Dialect, model: str, request: Json, script: Script) -> Turn:
+        step = next(iter(script.steps[dialect.steps_taken(request) :]), None)
+        content = (dialect.shell_call(request, step) if isinstance(step, str) else step) or script.answer
+        tokens = self._cache.bill(model, dialect.segments(request))
+        if not dialect.charges_for_writes:
+            tokens = Tokens(input=tokens.prompt - tokens.cache_read, cache_read=tokens.cache_read)
+        output = count_tokens(content.arguments if isinstance(content, ToolCall) else content)
+        return Turn(secrets.token_hex(8), model, content, replace(tokens, output=output))
+
+
+@asynccontextmanager
+async def serving(provider: Provider) -> AsyncIterator[Provider]:
+    application = web.Application(client_max_size=_LARGEST_REQUEST_BYTES)
+    application.router.add_route("*", "/{path:.*}", provider.handle)
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    listener = socket.create_server(("127.0.0.1", 0))
+    await web.SockSite(runner, listener, backlog=1024).start()
+    provider.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    try:
+        yield provider
+    finally:
+        await runner.cleanup()
+
+
+def _error(status: int, message: str) -> web.Response:
+    return web.json_response({"type": "error", "error": {"type": "rehearsal_error", "message": message}}, status=status)
