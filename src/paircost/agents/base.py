@@ -1,0 +1,97 @@
+"""What the runner needs from a client."""
+
+import json
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, ClassVar
+
+from paircost.meter.line import Line
+from paircost.meter.wire.base import Vendor
+from paircost.plan.schema import Arm, McpServer
+
+
+@dataclass(frozen=True)
+class Equipment:
+    """An arm with its program found, and its files as copies that match the lock."""
+
+    arm: Arm
+    program: list[str]
+    plugins: list[Path] = field(default_factory=list)
+    skills: list[Path] = field(default_factory=list)
+    instructions: list[Path] = field(default_factory=list)
+    mcp_servers: dict[str, McpServer] = field(default_factory=dict)
+    readable: list[Path] = field(default_factory=list)  # what a sandbox must show for all this to work
+
+    @property
+    def instruction_text(self) -> str:
+        return "\n\n".join(path.read_text(encoding="utf-8-sig", errors="replace") for path in self.instructions)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Where one trial's agent runs."""
+
+    equipment: Equipment
+    workspace: Path
+    home: Path
+    meter_url: str
+    line: Line
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: list[str]
+    env: dict[str, str] = field(default_factory=dict)
+    stdin: str | None = None
+
+
+@dataclass
+class ClientLog:
+    """What a client said about its run. None of it decides success, and its cost is a cross-check."""
+
+    answer: str = ""
+    cost_usd: Decimal | None = None
+    sessions: list[str] = field(default_factory=list)
+    version: str | None = None
+    main_models: set[str] = field(default_factory=set)
+    # Treatments are named like "plugin:NAME", "mcp:NAME" and "skill:NAME". None: the client does not list them.
+    loaded: set[str] | None = None
+    load_faults: list[str] = field(default_factory=list)
+    uses: Counter[str] = field(default_factory=Counter)
+    denied_tools: set[str] = field(default_factory=set)
+    denied_treatments: set[str] = field(default_factory=set)
+
+
+class Agent(ABC):
+    program: ClassVar[str | None] = None  # looked up on PATH, unless the arm gives a `command`
+    install: ClassVar[str] = ""
+    vendor: ClassVar[Vendor | None] = None  # whose API it calls when the model's name does not say
+    accepts: ClassVar[frozenset[str]] = frozenset()  # the optional keys of an arm that it can honour
+    efforts: ClassVar[tuple[str, ...] | None] = None
+
+    def prepare(self, setting: Setting) -> None:  # noqa: B027
+        """Write the client's configuration into the fresh home."""
+
+    @abstractmethod
+    def launch(self, setting: Setting, prompt: str, session: str | None) -> Launch:
+        """The command for one prompt, which resumes `session` if there is one."""
+
+    @abstractmethod
+    def read(self, setting: Setting, outputs: Sequence[Path]) -> ClientLog:
+        """Read what the client printed, a file for each prompt. It may have been killed in mid-line."""
+
+    def cache_ttl(self, setting: Setting) -> str | None:
+        return None
+
+
+def json_lines(path: Path) -> Iterator[dict[str, Any]]:
+    with path.open(encoding="utf-8", errors="replace") as lines:
+        for line in lines:
+            with suppress(ValueError, RecursionError):
+                if isinstance(event := json.loads(line), dict):
+                    yield event

@@ -1,0 +1,97 @@
+"""Reading Claude Code's stream-json output."""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from math import isfinite
+from pathlib import Path
+
+from paircost.agents.base import ClientLog, json_lines
+from paircost.meter.wire.base import Json, positive, table, tables, text
+
+
+def read_log(outputs: Sequence[Path]) -> ClientLog:
+    log = ClientLog()
+    results = [_read_turn(output, log) for output in outputs]
+    log.answer = text(results[-1].get("result")) or log.answer
+    log.cost_usd = _total(results)
+    return log
+
+
+def _read_turn(output: Path, log: ClientLog) -> Json:
+    """Returns the turn's last result. With subagents there are several, each with the whole total so far."""
+    result: Json = {}
+    owners: dict[str, str] = {}
+    for event in json_lines(output):
+        match event.get("type"), event.get("subtype"):
+            case "system", "init":
+                owners = _read_start(event, log)
+            case "system", "permission_denied":
+                log.denied_tools.add(str(event.get("tool_name")))
+            case "assistant", _:
+                _read_message(event, owners, log)
+            case "result", _:
+                result = event
+    for denial in tables(result.get("permission_denials")):
+        log.denied_tools.add(tool := str(denial.get("tool_name")))
+        log.denied_treatments.update(_treatments_behind(tool, table(denial.get("tool_input")), owners))
+    return result
+
+
+def _read_start(event: Json, log: ClientLog) -> dict[str, str]:
+    """Returns the treatment that owns each prefix of a tool's name."""
+    if (session := text(event.get("session_id"))) and session not in log.sessions:
+        log.sessions.append(session)
+    log.version = text(event.get("claude_code_version"))
+    if model := text(event.get("model")):
+        log.main_models.add(re.sub(r"\[\w+\]$", "", model))
+    plugins = [str(plugin.get("name")) for plugin in tables(event.get("plugins")) if plugin.get("path") != "builtin"]
+    tools = [str(tool) for tool in event.get("tools") or ()]
+    skills = event.get("skills") or () if "Skill" in tools or "tools" not in event else ()
+    log.loaded = {f"plugin:{name}" for name in plugins} | {f"skill:{name}" for name in skills}
+    log.load_faults += [
+        f"a plugin did not load: {fault.get('message')}" for fault in tables(event.get("plugin_errors"))
+    ]
+    owners = {}
+    for server in tables(event.get("mcp_servers")):
+        name = str(server.get("name"))
+        owner = ":".join(name.split(":")[:2]) if name.startswith("plugin:") else f"mcp:{name}"
+        prefix = f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', name)}__"
+        owners[prefix] = owner
+        log.loaded.add(owner)
+        if server.get("status") not in ("connected", "pending"):
+            log.load_faults.append(f"the MCP server {name} is {server.get('status')}")
+    return owners
+
+
+def _read_message(event: Json, owners: dict[str, str], log: ClientLog) -> None:
+    for block in tables(table(event.get("message")).get("content")):
+        if block.get("type") == "text" and not event.get("parent_tool_use_id"):
+            log.answer = text(block.get("text")) or log.answer
+        elif block.get("type") == "tool_use":
+            log.uses.update(_treatments_behind(str(block.get("name")), table(block.get("input")), owners))
+
+
+def _treatments_behind(tool: str, given: Json, owners: dict[str, str]) -> list[str]:
+    called = text(given.get("skill") if tool == "Skill" else given.get("subagent_type")) or ""
+    if ":" in called:
+        return [f"plugin:{called.partition(':')[0]}"]
+    return (
+        [f"skill:{called}"] if tool == "Skill" else [name for prefix, name in owners.items() if tool.startswith(prefix)]
+    )
+
+
+def _total(results: Sequence[Json]) -> Decimal | None:
+    """A resumed session reports a running total, but older versions start again from zero."""
+    total, previous_cost, previous_output = Decimal(0), Decimal(0), 0
+    for result in results:
+        reported = result.get("total_cost_usd")
+        if not isinstance(reported, int | float) or not isfinite(reported) or reported < 0:
+            return None
+        cost = Decimal(f"{reported:.12f}").normalize()
+        output = sum(positive(table(use).get("outputTokens")) or 0 for use in table(result.get("modelUsage")).values())
+        new_output = positive(table(result.get("usage")).get("output_tokens")) or 0
+        running = cost >= previous_cost and (not output or output >= previous_output + new_output)
+        total += cost - previous_cost if running else cost
+        previous_cost, previous_output = cost, output
+    return total

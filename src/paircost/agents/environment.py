@@ -1,0 +1,37 @@
+"""The variables that point any client at the meter."""
+
+from paircost.meter.line import Line
+from paircost.meter.routes import SUBSCRIPTION_VARIABLE
+
+
+def meter_variables(meter_url: str, line: Line) -> dict[str, str]:
+    anthropic = line.routes["anthropic"]
+    openai_url = meter_url if line.routes["openai"].versioned else f"{meter_url}/v1"
+    if anthropic.subscription:
+        anthropic_key = SUBSCRIPTION_VARIABLE
+    else:
+        anthropic_key = "ANTHROPIC_AUTH_TOKEN" if anthropic.bearer else "ANTHROPIC_API_KEY"
+    return {
+        "PAIRCOST_TRIAL": line.trial_id,
+        "PAIRCOST_METER_URL": meter_url,
+        "PAIRCOST_METER_KEY": line.key,
+        "ANTHROPIC_BASE_URL": meter_url,
+        anthropic_key: line.key,
+        "OPENAI_BASE_URL": openai_url,
+        "OPENAI_API_BASE": openai_url,
+        "OPENAI_API_KEY": line.key,
+        "GOOGLE_GEMINI_BASE_URL": meter_url,
+        "GEMINI_API_KEY": line.key,
+    }
+
+
+def is_reserved(variable: str) -> bool:
+    """Whether setting this variable in an arm would take a client off the meter, or out of its fresh home."""
+    return (
+        variable.startswith(("PAIRCOST_", "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX"))
+        or variable in ("HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "CLAUDE_CODE_USE_FOUNDRY", SUBSCRIPTION_VARIABLE)
+        or (
+            variable.startswith(("ANTHROPIC_", "OPENAI_", "GEMINI_", "GOOGLE_GEMINI_"))
+            and variable.endswith(("_BASE_URL", "_API_BASE", "_API_KEY", "_AUTH_TOKEN"))
+        )
+    )

@@ -1,0 +1,22 @@
+"""The names under which a client knows an arm's plugins, MCP servers and skills."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from paircost.agents.base import Equipment
+
+
+def declared_treatments(equipment: Equipment) -> list[str]:
+    return [
+        *(f"plugin:{_plugin_name(plugin)}" for plugin in equipment.plugins),
+        *(f"mcp:{name}" for name in equipment.mcp_servers),
+        *(f"skill:{skill.name}" for skill in equipment.skills),
+    ]
+
+
+def _plugin_name(plugin: Path) -> str:
+    # A broken manifest shows up in the trial, as a plugin that did not load.
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return str(json.loads((plugin / ".claude-plugin" / "plugin.json").read_bytes())["name"])
+    return plugin.name

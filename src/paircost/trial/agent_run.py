@@ -1,0 +1,71 @@
+"""Running an agent on a task's prompts, behind the meter."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from paircost.agents import AGENTS
+from paircost.agents.base import ClientLog, Setting
+from paircost.agents.environment import meter_variables
+from paircost.meter.proxy import Meter
+from paircost.record.folder import TrialFolder
+from paircost.trial.bench import Bench
+from paircost.trial.processes import Exit, Job, countdown, in_thread
+from paircost.trial.sandbox.base import Cell
+from paircost.trial.workspace import Workspace
+
+_LEAST_PATIENCE_S = 30
+_PATIENCE_WHEN_INTERRUPTED_S = 2
+
+
+@dataclass(frozen=True)
+class AgentRun:
+    ended: Exit
+    duration_s: float
+    log: ClientLog
+    prompts_sent: int
+    refused_hosts: list[str]
+
+
+async def run_agent(
+    bench: Bench,
+    meter: Meter,
+    setting: Setting,
+    workspace: Workspace,
+    folder: TrialFolder,
+    prompts: Sequence[str],
+    tenant_env: Mapping[str, str],
+) -> AgentRun:
+    """On return the agent's processes are gone, its key is dead, and each of its calls is settled."""
+    line, equipment = setting.line, setting.equipment
+    agent = AGENTS[equipment.arm.agent]
+    agent.prepare(setting)
+    outputs: list[Path] = []
+    log = ClientLog()
+    started = time.monotonic()
+    clock = countdown(bench.limits.trial_timeout_s)
+    meter.connect(line)
+    try:
+        async with bench.sandbox.confine(Cell(workspace.root, equipment.readable, meter)) as confinement:
+            for turn, prompt in enumerate(prompts, 1):
+                launch = agent.launch(setting, prompt, log.sessions[-1] if log.sessions else None)
+                env = workspace.environment() | launch.env | equipment.arm.env | dict(tenant_env)
+                env |= confinement.env | meter_variables(meter.url, line)
+                outputs.append(folder.stdout(turn))
+                outputs[-1].touch()
+                stdin = folder.stdin(turn)
+                stdin.write_text(launch.stdin or "", encoding="utf-8")
+                argv = confinement.wrap(launch.argv, workspace.work)
+                job = Job(argv, workspace.work, env, outputs[-1], folder.stderr, stdin)
+                ended = await bench.wardens.run(job, lambda: clock() + line.waited_s, line.stopped)
+                if ended.code != 0 or line.stop or turn == len(prompts):
+                    break
+                log = await in_thread(lambda: agent.read(setting, outputs))
+            duration_s = time.monotonic() - started - line.waited_s
+            await meter.disconnect(line, max(_LEAST_PATIENCE_S, bench.limits.trial_timeout_s))
+    finally:
+        await meter.disconnect(line, _PATIENCE_WHEN_INTERRUPTED_S)
+    log = await in_thread(lambda: agent.read(setting, outputs))
+    folder.answer.write_text(log.answer, encoding="utf-8", errors="replace")
+    return AgentRun(ended, duration_s, log, len(outputs), sorted(confinement.refused_hosts))

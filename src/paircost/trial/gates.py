@@ -1,0 +1,92 @@
+"""Judging what a trial left on disk."""
+
+import json
+import os
+import shutil
+import time
+from contextlib import suppress
+from math import isfinite
+from pathlib import Path
+
+from paircost.plan.commands import Invocation
+from paircost.plan.tasks import Task
+from paircost.record.folder import TrialFolder
+from paircost.record.rows import GateResult, Score
+from paircost.trial.bench import Bench
+from paircost.trial.delivery import delivery
+from paircost.trial.processes import Exit, Job, countdown, in_thread
+from paircost.trial.sandbox.base import Cell
+from paircost.trial.trees import lay_over
+from paircost.trial.workspace import Workspace
+
+CANNOT_JUDGE = 125
+_SHELL_COULD_NOT_START = (126, 127)
+_TAIL_BYTES = 4096
+
+
+async def score_trial(bench: Bench, task: Task, workspace: Workspace, folder: TrialFolder, trial_id: str) -> Score:
+    answer = workspace.root / "answer.txt"
+
+    def lay_out() -> None:
+        workspace.rebuild(folder, delivery(task))
+        if task.oracle:
+            lay_over(bench.snapshots.of(task.oracle, check_again=True), workspace.work)
+        shutil.copyfile(folder.answer, answer)
+
+    await in_thread(lay_out)
+    score = Score(trial_id=trial_id, success=True, gates=[])
+    programs = [Path(word) for gate in task.gates.values() for word in gate.programs if word.startswith("/")]
+    async with bench.sandbox.confine(Cell(workspace.root, [*task.gate_scripts, *programs])) as confinement:
+        env = workspace.environment() | confinement.env | {"PAIRCOST_ANSWER": str(answer)}
+        for name, gate in task.gates.items():
+            output, errors = (folder.gate_output(score.id, name, stream) for stream in ("stdout", "stderr"))
+            job = Job(confinement.wrap(gate.argv, workspace.work), workspace.work, env | gate.env, output, errors)
+            started = time.monotonic()
+            ended = await bench.wardens.run(job, countdown(bench.limits.gate_timeout_s))
+            passed, note = _judge(gate, ended, workspace, env["PATH"])
+            score.gates.append(
+                GateResult(
+                    name=name,
+                    passed=passed,
+                    exit_code=ended.code,
+                    duration_s=time.monotonic() - started,
+                    distance=_distance(output),
+                    note=note,
+                )
+            )
+            if not passed:
+                score.success = passed
+                break
+    return score
+
+
+def _judge(gate: Invocation, ended: Exit, workspace: Workspace, search_path: str) -> tuple[bool | None, str | None]:
+    if ended.timed_out:
+        return False, "timed out"
+    if ended.code == 0:
+        return True, None
+    if ended.code == CANNOT_JUDGE:
+        return None, f"exit {CANNOT_JUDGE}: the gate could not judge"
+    if ended.start_fault or ended.code in _SHELL_COULD_NOT_START:
+        for program in gate.programs:
+            if not _runnable(program, workspace.work, search_path):
+                # Or an agent could escape a failure by deleting the script that would have found it.
+                if workspace.fixture and _runnable(program, workspace.fixture, search_path):
+                    return False, f"the work broke or removed {program}"
+                return None, f"{program} could not start"
+    return (None, ended.start_fault) if ended.start_fault else (False, None)
+
+
+def _runnable(program: str, folder: Path, search_path: str) -> bool:
+    if "/" in program:
+        return (folder / program).is_file() and os.access(folder / program, os.X_OK)
+    return shutil.which(program, path=search_path) is not None
+
+
+def _distance(output: Path) -> float | None:
+    with suppress(OSError, ValueError, LookupError, TypeError, OverflowError), output.open("rb") as printed:
+        printed.seek(max(0, output.stat().st_size - _TAIL_BYTES))
+        distance = json.loads(printed.read().strip().splitlines()[-1])["distance"]
+        if type(distance) in (int, float) and isfinite(distance):
+            return float(distance)
+    return None
