@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from paircost.cli import report, trials
+from paircost.cli import amend, demo, lock, meter, report, run, trials
 from paircost.errors import BadInputError, PaircostError
 
 app = typer.Typer(
@@ -14,8 +14,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(report.report)
-app.command()(trials.trials)
+for command in (demo.demo, lock.lock, amend.amend, run.run, report.report, trials.trials):
+    app.command()(command)
+app.command(context_settings={"allow_interspersed_args": False})(meter.meter)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,0 +1,31 @@
+"""`paircost amend`."""
+
+from typing import Annotated
+
+import typer
+
+from paircost.cli.plan_options import OutOption, PlanArgument
+
+
+def amend(
+    plan: PlanArgument,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why the plan changes. Every report shows it.")],
+    out: OutOption = None,
+) -> None:
+    """Record a change to a locked plan."""
+    from paircost.plan.study import load_study
+    from paircost.record.folder import ResultsFolder
+    from paircost.report.figures import count
+    from paircost.report.registration import register
+    from paircost.runner import locking
+    from paircost.runner.clients import check_arms
+
+    study = load_study(plan)
+    check_arms(study)
+    lock = locking.amend(study, reason, ResultsFolder(out or study.default_results))
+    register(study, lock)
+    amendment = lock.amendments[-1]
+    print(f"Amendment {len(lock.amendments)}, with {count(amendment.pairs_before, 'measured pair')} on record:")
+    for change in amendment.changes:
+        print(f"  {change}")
+    print(f"The lock is now {lock.hash}")

@@ -1,0 +1,23 @@
+"""`paircost lock`."""
+
+from paircost.cli.plan_options import PlanArgument
+
+
+def lock(plan: PlanArgument) -> None:
+    """Pre-register a plan: fix it, its files and its prices under one hash."""
+    from paircost.plan.lock import make_lock
+    from paircost.plan.study import load_study
+    from paircost.report.registration import register
+    from paircost.runner.clients import check_arms, client_versions
+    from paircost.runner.locking import checked_lock
+
+    study = load_study(plan)
+    check_arms(study)
+    clients = client_versions(study, skip_missing=True)
+    if locked := checked_lock(study, clients):
+        print(f"{study.path.name} is already locked, and unchanged: {locked.hash}")
+        return
+    locked = make_lock(study, clients)
+    register(study, locked)
+    print(f"Locked {study.path.name}: {locked.hash}")
+    print(f"Commit and push {study.lock_path.name} and {study.registration_path.name} before the first pair.")

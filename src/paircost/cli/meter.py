@@ -1,0 +1,59 @@
+"""`paircost meter`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from paircost.errors import BadInputError, StoppedEarlyError
+
+
+def meter(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The command to run.")],
+    cap: Annotated[float | None, typer.Option(metavar="USD", help="Refuse any call that could pass this sum.")] = None,
+    upstream: Annotated[
+        str | None, typer.Option(metavar="URL", help="Where calls go. Default: where they would without the meter.")
+    ] = None,
+    key_env: Annotated[str | None, typer.Option(metavar="NAME", help="The variable that holds the real key.")] = None,
+    prices: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A TOML file whose [prices.MODEL] tables override list prices.")
+    ] = None,
+    json_file: Annotated[
+        Path | None, typer.Option("--json", metavar="FILE", dir_okay=False, help="Also write the calls as JSON.")
+    ] = None,
+) -> None:
+    """Like `time`, for dollars: run a command behind the meter."""
+    import asyncio
+    from decimal import Decimal
+
+    from rich.console import Console
+
+    from paircost.plan.fields import upstream_url
+    from paircost.report.calls import call_blocks, calls_as_json
+    from paircost.report.terminal import print_blocks
+    from paircost.runner.metered_command import run_metered
+    from paircost.sources.price_file import read_price_file
+
+    if cap is not None and not cap > 0:
+        raise BadInputError("--cap must be more than 0.")
+    if key_env and not upstream:
+        raise BadInputError("--key-env needs --upstream, so that the key goes to one place only.")
+    try:
+        upstream = upstream and upstream_url(upstream)
+    except ValueError as error:
+        raise BadInputError(f"--upstream {error}.") from None
+    cards = read_price_file(prices).cards if prices else {}
+    if json_file:
+        json_file.touch()  # so that a bad path is found before anything is spent
+    status, line = asyncio.run(
+        run_metered(command, None if cap is None else Decimal(str(cap)), upstream, key_env, cards)
+    )
+    subscription = line.routes["anthropic"].subscription
+    print_blocks(call_blocks(line.calls, subscription), Console(stderr=True))
+    if json_file:
+        json_file.write_text(json.dumps(calls_as_json(line.calls, subscription), indent=2) + "\n")
+    if line.stop:
+        raise (StoppedEarlyError if line.stop.reason == "cap" else BadInputError)(line.stop.message)
+    sys.exit(status)

@@ -1,0 +1,66 @@
+"""Making a plan's arms ready to run: their programs, files and keys."""
+
+import os
+import shutil
+from pathlib import Path
+
+from paircost.agents import AGENTS
+from paircost.agents.base import Equipment
+from paircost.errors import BadInputError
+from paircost.meter.routes import Routes, find_routes, maker_of
+from paircost.meter.wire.base import Vendor
+from paircost.plan.schema import Arm
+from paircost.plan.study import Study
+from paircost.runner.clients import find_program
+from paircost.trial.snapshots import Snapshots
+
+_SHORTEST_REAL_KEY = 12
+
+
+def equip(study: Study, name: str, snapshots: Snapshots) -> Equipment:
+    arm = study.plan.arms[name]
+    program = find_program(study, name)
+    plugins, skills, instructions = (
+        [snapshots.of(study.locate(relative)) for relative in listed]
+        for listed in (arm.plugins, arm.skills, arm.instructions)
+    )
+    commands = [study.command(arm.command)] if arm.command else []
+    servers = {}
+    for server_name, server in arm.mcp_servers.items():
+        commands.append(study.command([server.command, *server.args]))
+        first, *rest = commands[-1].argv
+        if shutil.which(first) is None:
+            raise BadInputError(f"arms.{name}.mcp_servers.{server_name}.command: {first} cannot be run.")
+        servers[server_name] = server.model_copy(update={"command": first, "args": rest})
+    words = [*program[:1], *(word for command in commands for word in command.programs)]
+    readable = [
+        *(Path(word) for word in words if word.startswith("/")),
+        *(script for command in commands for script in command.scripts),
+        *plugins,
+        *map(study.locate, arm.expose),
+    ]
+    return Equipment(arm, program, plugins, skills, instructions, servers, readable)
+
+
+def provider_of(arm: Arm) -> Vendor | None:
+    return maker_of(arm.model) or AGENTS[arm.agent].vendor
+
+
+def routes_of(study: Study, name: str) -> Routes:
+    """Where an arm's calls go. A missing key is refused here, before anything is spent."""
+    arm = study.plan.arms[name]
+    routes = find_routes(os.environ, arm.upstream, arm.key_env, provider_of(arm))
+    if all(route.lacks_key or (arm.key_env and route.key is None) for route in routes.values()):
+        if arm.key_env:
+            # Not quoted, in case it is a key that happens to look like a name.
+            named = arm.key_env if arm.key_env.isupper() else "that it names"
+            raise BadInputError(f"arms.{name}.key_env: the variable {named} is not set. Export the key in it.")
+        wanted = dict.fromkeys(variable for route in routes.values() for variable in route.key_variables)
+        raise BadInputError(
+            f"arms.{name}: there is no key. Set {' or '.join(wanted)}, or name a variable in `key_env`."
+        )
+    written = study.plan.model_dump_json()
+    for route in routes.values():
+        if route.key and len(route.key) >= _SHORTEST_REAL_KEY and route.key in written:
+            raise BadInputError(f"The plan holds the key that is in {route.key_variables[0]}. Remove it from the plan.")
+    return routes

@@ -1,0 +1,86 @@
+"""Locking a plan, amending it, and holding a run to both."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from paircost.errors import BadInputError, FreezeBrokenError
+from paircost.plan.files import git
+from paircost.plan.lock import Lock, amended, differences, make_lock, read_lock
+from paircost.plan.study import Study
+from paircost.record.folder import ResultsFolder
+from paircost.record.rows import Attempt, Start
+from paircost.record.store import Store
+from paircost.runner.clients import client_versions
+
+
+def checked_lock(study: Study, clients: Mapping[str, str]) -> Lock | None:
+    """The plan's lock, if it has one. A plan that differs from it is refused."""
+    locked = read_lock(study.lock_path)
+    if locked is None:
+        return None
+    if changes := differences(locked, make_lock(study, clients, locked)):
+        advice = f'Undo that, or record it: paircost amend {study.path.name} --reason "..."'
+        raise BadInputError("\n  ".join([f"{study.path.name} differs from its lock:", *changes]) + f"\n{advice}")
+    refuse_other_clients(locked.clients, clients)
+    return locked
+
+
+def refuse_other_clients(frozen: Mapping[str, str], found: Mapping[str, str]) -> None:
+    for arm, version in found.items():
+        if frozen.get(arm, version) != version:
+            raise FreezeBrokenError(
+                f"arms.{arm}: the client is now version {version}, and {frozen[arm]} was frozen. "
+                "Install that version, or record the change with `paircost amend`."
+            )
+
+
+def amend(study: Study, reason: str, results: ResultsFolder) -> Lock:
+    locked = read_lock(study.lock_path)
+    if locked is None:
+        raise BadInputError(f"{study.path.name} is not locked, so it can simply be edited.")
+    if not reason.strip():
+        raise BadInputError("--reason: say why the plan changes.")
+    pairs = 0
+    if results.record.exists():
+        with Store(results.record) as store:
+            pairs = valid_measured_pairs(store)
+    clients = {arm: version for arm, version in locked.clients.items() if arm in study.plan.arms}
+    current = make_lock(study, clients | client_versions(study, skip_missing=True), locked)
+    return amended(locked, current, reason.strip(), pairs)
+
+
+def valid_measured_pairs(store: Store) -> int:
+    return sum(attempt.invalid_reason is None for attempt in store.rows(Attempt, role="measured"))
+
+
+def refuse_other_experiment(starts: Sequence[Start], lock: Lock, rehearsal: bool, folder: Path) -> None:
+    if not starts:
+        return
+    if starts[-1].rehearsal != rehearsal:
+        held, wanted = ("a rehearsal", "a real run") if starts[-1].rehearsal else ("a real run", "a rehearsal")
+        raise BadInputError(f"{folder} holds {held}, and {wanted} never joins one. Choose another folder with --out.")
+    if starts[-1].lock_hash not in lock.lineage:
+        advice = "Choose" if rehearsal else "Restore that lock and use `paircost amend`, or choose"
+        raise BadInputError(
+            f"{folder} holds results of the lock {starts[-1].lock_hash[:12]}, and this plan is neither that nor an "
+            f"amendment of it. {advice} another folder with --out."
+        )
+
+
+def lock_in_git(study: Study) -> tuple[bool, bool]:
+    """Whether the lock, as it is on disk, is in the current commit; and in a commit that a remote is known to have."""
+    name = f"./{study.lock_path.name}"
+    try:
+        committed = git(study.folder, "rev-parse", f"HEAD:{name}") == git(study.folder, "hash-object", name)
+        commit = git(study.folder, "log", "-1", "--format=%H", "--", name).strip()
+        return committed, committed and bool(git(study.folder, "branch", "--remotes", "--contains", commit).strip())
+    except (BadInputError, FileNotFoundError):  # no repository, no such commit, or no git
+        return False, False
+
+
+def require_lock_in_git(study: Study, committed: bool, pushed: bool) -> None:
+    required = study.plan.design.require_lock
+    if not {"written": True, "committed": committed, "pushed": pushed}[required]:
+        raise BadInputError(
+            f"design.require_lock: {study.lock_path.name} must be {required} before the run starts, and it is not."
+        )

@@ -1,0 +1,96 @@
+"""One pair: its trials back to back, between two proofs of the freeze, and again if it is invalid."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from paircost.errors import FreezeBrokenError, StoppedEarlyError
+from paircost.record.rows import Attempt, InvalidReason
+from paircost.runner.freeze import ProbeError
+from paircost.runner.one_trial import TrialResult, run_trial, upstreams_of
+from paircost.runner.rig import Rig
+from paircost.runner.rules import Fault
+from paircost.runner.schedule import Pair, order_in_pair
+
+
+@dataclass(frozen=True)
+class AttemptResult:
+    attempt: Attempt
+    trials: list[TrialResult]
+    fault: Fault | None
+
+
+async def until_valid(
+    rig: Rig, pair: Pair, earlier_attempts: int, allow_rerun: Callable[[], None] = lambda: None
+) -> AttemptResult:
+    """Run a pair again, whole, while it is invalid. Raises when the run cannot go on."""
+    last = earlier_attempts + 1 + rig.study.plan.limits.reruns
+    number = earlier_attempts + 1
+    while fault := (result := await attempt_pair(rig, pair, number)).fault:
+        arm = f" in the arm {result.attempt.caused_by}" if result.attempt.caused_by else ""
+        summary = f"{pair} is invalid ({fault.reason}){arm}. {fault.detail}"
+        if fault.effect:
+            raise fault.effect(summary)
+        if number == last:
+            raise StoppedEarlyError(f"No reruns are left: {summary}")
+        rig.note(summary)
+        allow_rerun()
+        number += 1
+    return result
+
+
+async def attempt_pair(rig: Rig, pair: Pair, number: int) -> AttemptResult:
+    arms = order_in_pair(rig.study.plan.arm_order, pair.number)
+    upstreams = {upstream for arm in arms for upstream in upstreams_of(rig, pair.workload, arm)}
+    if seconds := rig.backoff.seconds_left(upstreams):
+        rig.note(f"Rate limited: {pair} waits {seconds:.0f} s.")
+        await rig.backoff.wait(upstreams)
+    attempt = Attempt(
+        start_id=rig.start.id,
+        workload=pair.workload,
+        task=pair.task.id,
+        pair=pair.number,
+        repeat=pair.repeat,
+        number=number,
+        role=pair.role,
+        features=pair.task.features,
+    )
+    attempt.probe_before = await _probe(rig, pair)
+    await _refuse_broken_freeze(rig, pair, attempt.probe_before)
+    rig.store.save(attempt)
+    trials: list[TrialResult] = []
+    fault = None
+    for position, arm in enumerate(arms):
+        await rig.backoff.wait(upstreams_of(rig, pair.workload, arm))
+        trials.append(await run_trial(rig, pair, attempt, arm, position))
+        if fault := trials[-1].fault:
+            attempt.caused_by = arm
+            break
+    if not (fault and fault.effect) and (drift := await _drift(rig, pair, attempt)):
+        # A deployment can cause any other fault, and must not be held against an arm.
+        fault, attempt.caused_by = drift, None
+    if fault is None:
+        rig.backoff.succeeded(upstreams)
+    attempt.invalid_reason, attempt.detail = (fault.reason, fault.detail) if fault else (None, None)
+    rig.store.save(attempt)
+    return AttemptResult(attempt, trials, fault)
+
+
+async def _probe(rig: Rig, pair: Pair) -> str | None:
+    return await rig.deployed_freeze.probe(pair.workload) if rig.deployed_freeze else None
+
+
+async def _refuse_broken_freeze(rig: Rig, pair: Pair, probed: str | None) -> None:
+    await rig.local_freeze.refuse_changes(pair.task.gate_scripts)
+    if rig.deployed_freeze and probed:
+        await rig.deployed_freeze.refuse_other_code(probed)
+
+
+async def _drift(rig: Rig, pair: Pair, attempt: Attempt) -> Fault | None:
+    try:
+        attempt.probe_after = await _probe(rig, pair)
+        await _refuse_broken_freeze(rig, pair, attempt.probe_after)
+    except FreezeBrokenError as error:
+        return Fault(InvalidReason.DRIFT, str(error), None if isinstance(error, ProbeError) else FreezeBrokenError)
+    if attempt.probe_after != attempt.probe_before:
+        return Fault(InvalidReason.DRIFT, "The probe's output changed during the pair.")
+    return None

@@ -1,0 +1,69 @@
+"""Proof, from a client's start-up event and its requests, that a trial ran in the arm that it was meant to."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from paircost.agents.base import ClientLog, Equipment
+from paircost.agents.treatments import declared_treatments
+from paircost.meter.line import Line
+from paircost.plan.commands import texts_in
+from paircost.pricing.book import undated
+
+# Clients strip front matter and comments from an instruction file, and expand its imports.
+_NOT_SENT = re.compile(r"\A---\n.*?\n---\n|<!--.*?-->|^[^\n]*@\S[^\n]*$", re.DOTALL | re.MULTILINE)
+_SHORTEST_TELLING_LINE = 20
+
+
+@dataclass(frozen=True)
+class ArmProof:
+    model: str | None
+    own: list[str]
+    foreign: list[str]
+    own_lines: dict[str, str]  # a line from each instruction file, by the file's name
+    foreign_lines: dict[str, str]
+
+    def doubts(self, line: Line, log: ClientLog) -> Iterator[str]:
+        yield from self._model_doubts(line, log)
+        yield from log.load_faults
+        if log.loaded is not None:
+            yield from (f"{name} did not load" for name in self.own if name not in log.loaded)
+            yield from (f"{name} belongs to another arm, and loaded" for name in self.foreign if name in log.loaded)
+        yield from (f"{name} was denied" for name in sorted(log.denied_treatments & set(self.own)))
+        if self.own_lines or self.foreign_lines:
+            sent = "\n".join(texts_in(line.starting_parts))
+            yield from (f"{name} did not reach the model" for name, text in self.own_lines.items() if text not in sent)
+            for name, text in self.foreign_lines.items():
+                if text in sent:
+                    yield f"{name} belongs to another arm, and reached the model"
+
+    def _model_doubts(self, line: Line, log: ClientLog) -> Iterator[str]:
+        if self.model is None:
+            return
+        declared = undated(self.model)
+        asked = {undated(call.requested_model) for call in line.calls if call.requested_model and not call.subagent}
+        others = {undated(model) for model in log.main_models} - {declared}
+        if others or declared not in asked:
+            yield f"the main model was {', '.join(sorted(others or asked))}, not {self.model}"
+
+
+def proof_for(arm: Equipment, all_arms: Iterable[Equipment]) -> ArmProof:
+    others = [other for other in all_arms if other is not arm]
+    own = declared_treatments(arm)
+    foreign_lines = _telling_lines(others, arm.instruction_text)
+    return ArmProof(
+        model=arm.arm.model,
+        own=own,
+        foreign=sorted({name for other in others for name in declared_treatments(other)} - set(own)),
+        own_lines=_telling_lines([arm], ""),
+        foreign_lines={name: text for name, text in foreign_lines.items() if len(text) >= _SHORTEST_TELLING_LINE},
+    )
+
+
+def _telling_lines(arms: Iterable[Equipment], unless_in: str) -> dict[str, str]:
+    lines = {}
+    for path in (path for arm in arms for path in arm.instructions):
+        text = _NOT_SENT.sub("\n", path.read_text(encoding="utf-8-sig", errors="replace"))
+        if candidates := [line for line in map(str.strip, text.splitlines()) if line not in unless_in]:
+            lines[path.name] = max(candidates, key=len)
+    return lines

@@ -1,0 +1,52 @@
+"""A short real session in each arm, with tool use and two resumed turns, before the experiment spends more."""
+
+from paircost.errors import CheckFailedError
+from paircost.plan.commands import invocation
+from paircost.plan.tasks import Task
+from paircost.record.rows import Attempt, CallState, Start
+from paircost.runner.one_pair import attempt_pair
+from paircost.runner.one_trial import TrialResult
+from paircost.runner.rig import Rig
+from paircost.runner.schedule import Pair
+
+_COMMAND = "echo ok > smoke.txt"
+_PROMPTS = [
+    f"Run this shell command with your tool: {_COMMAND}",
+    "Reply with the word two.",
+    "Reply with the word three.",
+]
+_FAILED = "The smoke run failed"
+
+
+async def smoke(rig: Rig, workload: str) -> None:
+    """It runs as the first workload's tenant, and is not repeated once it has passed under the same lock."""
+    earlier = list(rig.store.rows(Attempt, role="smoke"))
+    same_lock = {start.id for start in rig.store.rows(Start, lock_hash=rig.start.lock_hash)}
+    if any(each.start_id in same_lock and each.invalid_reason is None and not each.detail for each in earlier):
+        rig.note("Smoke: passed at an earlier start.")
+        return
+    folder = rig.study.folder
+    gates = {"tool-use": invocation("test -s smoke.txt", folder)}
+    task = Task("smoke", {}, _PROMPTS, None, None, invocation(_COMMAND, folder), None, gates)
+    result = await attempt_pair(rig, Pair(workload, 0, task, "smoke"), len(earlier) + 1)
+    failures = [failure for trial in result.trials if (failure := _judge(rig, trial))]
+    if result.fault and result.fault.effect:
+        raise result.fault.effect(f"{_FAILED}. {result.fault.detail}")
+    if result.fault or failures:
+        result.attempt.detail = " ".join([*failures, *([result.fault.detail] if result.fault else [])])
+        rig.store.save(result.attempt)
+        raise CheckFailedError(f"{_FAILED}, so no pair was started. {result.attempt.detail}")
+
+
+def _judge(rig: Rig, result: TrialResult) -> str | None:
+    requests = [call for call in result.line.calls if call.state is not CallState.FREE]
+    failed = [call for call in requests if call.state is not CallState.COMPLETE]
+    arm, tally = result.trial.arm, f"{len(requests) - len(failed)}/{len(requests)} requests ok"
+    rig.note(f"Smoke: {arm} {tally}{'' if result.success or result.fault else ', but it did not run the tool'}.")
+    if failed:
+        return f"{arm}: {tally}; one gave {failed[0].status or 'no reply'}: {failed[0].error}"
+    if not result.fault and (result.prompts_sent < len(_PROMPTS) or result.trial.exit_code != 0):
+        return (
+            f"{arm}: the client ended with {result.trial.exit_code} in turn {result.prompts_sent} of {len(_PROMPTS)}."
+        )
+    return None

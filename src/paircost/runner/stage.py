@@ -1,0 +1,56 @@
+"""A rehearsal's side of each trial: the script to play, and routes that lead only to the provider on loopback."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from paircost.meter.routes import OWN_APIS, Route, Routes
+from paircost.plan.tasks import Task
+from paircost.record.folder import TrialFolder
+from paircost.rehearsal.provider import Provider
+from paircost.rehearsal.script import Script, script_for
+from paircost.runner.schedule import Pair
+from paircost.trial.bench import Bench
+from paircost.trial.processes import in_thread
+from paircost.trial.solution import apply_solution
+from paircost.trial.trees import remove
+
+_SCRIPTS_KEPT = 256
+
+
+class Stage:
+    def __init__(self, provider: Provider, bench: Bench, seed: int) -> None:
+        self._provider = provider
+        self._bench = bench
+        self._seed = seed
+        self._scripts: dict[tuple[str, str], Script] = {}
+        self._writing = asyncio.Lock()
+
+    def routes(self, key: str = "rehearsal") -> Routes:
+        return dict.fromkeys(OWN_APIS, Route(self._provider.url, key, ("the rehearsal",)))
+
+    @asynccontextmanager
+    async def routes_for(self, pair: Pair, arm: str) -> AsyncIterator[Routes]:
+        name = (pair.workload, pair.task.id)
+        async with self._writing:
+            if name not in self._scripts:
+                if len(self._scripts) >= _SCRIPTS_KEPT:
+                    del self._scripts[next(iter(self._scripts))]
+                self._scripts[name] = await self._write_script(pair.task)
+            script = self._scripts[name].after_looking_around(f"{self._seed}/{pair.workload}/{pair.number}/{arm}")
+        with self._provider.playing(script) as key:
+            yield self.routes(key)
+
+    async def _write_script(self, task: Task) -> Script:
+        if task.solution is None:
+            return Script()
+        name = secrets.token_hex(8)
+        folder = TrialFolder(self._bench.scratch / f"solution-{name}")
+        workspace = await in_thread(lambda: self._bench.new_workspace(name, task))
+        try:
+            changes = await apply_solution(self._bench, task, workspace, folder)
+            return script_for(changes, folder.changed_files, folder.answer.read_text(errors="replace"))
+        finally:
+            workspace.discard()
+            remove(folder.path)
