@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint install clients
+
+demo: install
+	$(BIN)/paircost demo
+
+test: install
+	$(BIN)/pytest -n auto
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# The real agent clients, at the versions that the tests pin. Needs Node.js.
+clients: .tools/installed
+
+.tools/installed: .ci/clients.txt
+	npm install --prefix .tools --no-save --no-package-lock --no-audit --no-fund $$(cat .ci/clients.txt)
+	touch $@
