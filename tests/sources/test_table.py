@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import duckdb
 import pytest
@@ -74,6 +76,13 @@ def test_rows_of_another_role_are_counted(load):
 def test_a_bad_table_is_refused_with_its_cause(load, text, columns, cause):
     with pytest.raises(BadInputError, match=cause):
         load(text, columns=columns)
+
+
+def test_trials_prints_utf8_in_any_locale(tmp_path):
+    (tmp_path / "t.csv").write_bytes(CLEAN.replace("007", "zoë").encode())
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "paircost", "trials", tmp_path / "t.csv", "--csv"]
+    assert "all,zoë,1" in subprocess.run(command, env=ascii_only, capture_output=True, check=True).stdout.decode()
 
 
 def test_what_is_no_source(load, tmp_path):

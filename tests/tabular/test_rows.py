@@ -39,6 +39,7 @@ def read(tmp_path):
         "sep=;\n" + CLEAN.replace(",", ";"),
         "My pool, second try,\n,,\n" + CLEAN,
         "Task,\n" + CLEAN,
+        "Task\n\n" + CLEAN,
         "# Exported: today\n" + CLEAN + "\n  \n,\n# the end\n",
         "```csv\n" + CLEAN + "```\n",
         "task,size\n-,(bytes)\n007,1.10\nzoë,\n",
@@ -65,6 +66,11 @@ def test_rows_past_the_first_batch_get_the_same_care(read):
 def test_one_column_and_indented_text(read):
     assert read("task\na;b\nsum\n") == [{"task": "a;b"}, {"task": "sum"}]
     assert read('task,Prompt Text\na,"  if x:\n    y"\n') == [{"task": "a", "prompt_text": "  if x:\n    y"}]
+
+
+def test_a_line_of_a_prompt_is_never_the_header(read):
+    prompt = "Fix it.\nRename job, task, step, stage\nand; task; too; please"
+    assert read(f'task,prompt\na,"{prompt}"\n') == [{"task": "a", "prompt": prompt}]
 
 
 def test_nested_json_stays_json(read):

@@ -39,7 +39,7 @@ _FLAGS = ("valid", "rehearsal")
 # Words that are ours as numbers, and a task's own as text: `input` may be the prompt.
 _MAY_BE_TEXT = ("input", "output", "position", "distance", "claimed")
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|average|mean|median)\b.{0,20}", re.IGNORECASE)
-_WHOLE = re.compile(r"0*([0-9]+?)([.,]0*)?")
+_WHOLE = re.compile(r"([0-9]{1,15})([.,]0*)?")
 _ROLES = {"": "measured", "measured": "measured", "warmup": "warmup", "smoke": "smoke"}
 
 
@@ -51,9 +51,6 @@ def table_trials(table: Table, options: SourceOptions, arm_if_unnamed: str | Non
     if not origins.keys() & {"task", "pair"}:
         raise missing_column(table, "`task` or `pair` column to pair on", "pair" if "repeat" in origins else "task")
     summaries = _summary_rows(table, origins)
-    findings: list[Finding] = [
-        ("skipped_rows", str(table.error(row, "a row of totals, left out."))) for row in summaries
-    ]
     columns = dict(_read_column(table, name, origin, summaries) for name, origin in origins.items())
     _refuse_blank_labels(table, columns, origins, summaries)
     if summaries:
@@ -65,8 +62,13 @@ def table_trials(table: Table, options: SourceOptions, arm_if_unnamed: str | Non
         raise missing_column(table, "`cost_usd` column, and no token counts to price", "cost_usd")
     rehearsal = _is_rehearsal(table, columns.pop("rehearsal", np.zeros(1)))
     _complete(columns, rows)
+    findings = _other_roles(columns)
+    if summaries:
+        findings.append(
+            ("skipped_rows", f"{table.path.name}: totals are left out ({some(map(table.place, summaries))}).")
+        )
     registration = _registration(table, columns)
-    return TrialFrame(columns, table.path.stem, rehearsal, findings + _other_roles(columns), registration=registration)
+    return TrialFrame(columns, table.path.stem, rehearsal, findings, registration=registration)
 
 
 def _summary_rows(table: Table, origins: dict[str, Origin]) -> list[int]:
@@ -120,7 +122,7 @@ def _tidied(name: str, labels: list[str]) -> list[str]:
     if name in ("workload", "task", "arm", "model"):
         return [unicodedata.normalize("NFC", label.strip()) for label in labels]
     if name in ("pair", "repeat"):
-        return [whole[1] if (whole := _WHOLE.fullmatch(label.strip())) else label.strip() for label in labels]
+        return [str(int(whole[1])) if (whole := _WHOLE.fullmatch(label.strip())) else label.strip() for label in labels]
     if name == "role":
         return [_ROLES.get(re.sub(r"[\s\-_.]", "", unicodedata.normalize("NFKC", x).lower()), x) for x in labels]
     return labels

@@ -20,6 +20,7 @@ from paircost.tabular.printable import printable
 
 Floats = NDArray[np.float64]
 
+_ASSUMED = "No long-context tier applies, and a cache write of no stated lifetime counts as 5-minute."
 _CACHE_CLASSES = TOKEN_CLASSES[2:]
 _OTHER_TOKENS = re.compile(r"(?!first_call).*(cached?_.*(read|write|creation|token|input|hit)|token.*cache).*|cached")
 
@@ -63,8 +64,7 @@ def price_tokens(
     basis[wanted & ~np.isnan(totals)] = "tokens"
     basis[usages.row[estimated & ~np.isnan(dollars)]] = "estimate"
     if priced_at:
-        how = "at standard rates, since totals do not show which calls were long. Cache writes of no stated lifetime"
-        findings.append((kind, f"{name}: costs are token counts priced {how} count as 5-minute. {some(priced_at)}."))
+        findings.append((kind, f"{name}: costs are priced from token counts: {some(priced_at)}. {_ASSUMED}"))
     return findings
 
 

@@ -4,8 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
 _SEPARATORS = ",;\t|"
 _LINES_SEARCHED_FOR_HEADER = 50
 _LONGEST_HEADER = 100_000
+_LONGEST_NAME = 200
 _LONGEST_CELL = 2**24
 _UNIT = re.compile(r"[-–:]*|[$#%]|USD|s|ms|seconds|tokens|count|\(.*\)|\[[^\d\"']*\]")
 _FENCE = "```"
@@ -53,19 +53,21 @@ def _reader(lines: Iterable[str], separator: str, *, strict: bool = True) -> "Re
 
 def _find_header(top: list[str], expected: Collection[str]) -> tuple[str, int]:
     """The separator, and how many lines stand above the header."""
-    best, found = (0, 0), (_SEPARATORS[0], 0)
-    for separator in _SEPARATORS:
-        for start in range(len(top)):
-            with suppress(csv.Error):
-                # A header's cell may be wrapped over a few lines.
-                lines = (line[:_LONGEST_HEADER] for line in top[start : start + 10])
-                keys = {header_key(cell) for cell in next(_reader(lines, separator, strict=False)) if cell.strip()}
-                known = len(keys.intersection(expected))
-                if (known, len(keys)) > best:
-                    best, found = (known, len(keys)), (separator, start)
-                if known > 1 and known * 2 > len(keys):
-                    break
+    most_known, most_keys, found = 0, 0, (_SEPARATORS[0], 0)
+    for start, separator in product(range(len(top)), _SEPARATORS):
+        keys = _keys(top[start:], separator)
+        known = len(keys.intersection(expected))
+        # A title or a row of group names may use the header's words. Further down, so may a prompt.
+        may_replace = known == most_known and (known == 0 or most_keys == 1 or start <= found[1] + 1)
+        if known > most_known or (may_replace and len(keys) > most_keys):
+            most_known, most_keys, found = known, len(keys), (separator, start)
     return found
+
+
+def _keys(lines: list[str], separator: str) -> set[str]:
+    """Of the first row, whose cells may be wrapped over a few lines."""
+    reader = _reader((line[:_LONGEST_HEADER] for line in lines[:10]), separator, strict=False)
+    return {header_key(cell[:_LONGEST_NAME]) for cell in next(reader) if cell.strip()}
 
 
 def _batches(reader: "Reader", size: int, skipped: int, path: Path) -> Iterator[tuple[list[int], list[list[str]]]]:

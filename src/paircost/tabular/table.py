@@ -76,6 +76,9 @@ class Table:
         for batches in self._batches.values():
             yield from _unpacked(batches.get(0, []))
 
+    def place(self, row: int) -> str:
+        return f"{self._counted_in} {self._lines[row]}"
+
     def error(self, row: int, problem: str, header: str | None = None) -> BadInputError:
         column = f", column `{printable(header)}`" if header else ""
-        return BadInputError(f"{self.path}, {self._counted_in} {self._lines[row]}{column}: {problem}")
+        return BadInputError(f"{self.path}, {self.place(row)}{column}: {problem}")

@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, FiniteFloat
+from pydantic import BaseModel, Field, FiniteFloat
 
 from paircost.errors import BadInputError, some
 from paircost.pricing.tokens import Tokens
@@ -66,7 +66,7 @@ class _Config(BaseModel):
 
 class _Result(_Step):
     schema_version: Literal[1] = 1
-    task_name: str
+    task_name: str = Field(min_length=1)
     trial_name: str
     config: _Config = _Config()
     agent_info: _Agent
