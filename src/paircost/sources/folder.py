@@ -10,7 +10,6 @@ from paircost.record.recording import RecordedTrial, read_recording
 from paircost.record.rows import COST_UNKNOWN
 from paircost.sources.frame import COST_COLUMNS, GATE_PREFIX, TOKEN_COLUMNS, TrialFrame, columns_of, feature_column
 from paircost.sources.price_file import PriceFile
-from paircost.sources.registration import Registration
 from paircost.sources.reprice import at_one_price_list
 
 _ALWAYS = ("workload", "task", "pair", "attempt", "arm", "position", "role", "valid", "success", "cost_usd")
@@ -29,8 +28,7 @@ def read_folder(path: Path, prices: PriceFile | None) -> TrialFrame:
     rows = [_row(recorded) for recorded in sorted(recording.trials, key=order)]
     gates = [GATE_PREFIX + gate.name for workload in plan.workloads.values() for gate in workload.gates]
     columns = columns_of(rows, first=[*_ALWAYS, *gates])
-    registration = Registration.of(plan, recording.starts[-1].lock.get("tasks", {}))
-    return TrialFrame(columns, plan.name, recording.rehearsal, findings, plan, recording, book, registration)
+    return TrialFrame(columns, plan.name, recording.rehearsal, findings, plan, recording, book)
 
 
 def _row(recorded: RecordedTrial) -> dict[str, Any]:

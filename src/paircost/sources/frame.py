@@ -63,8 +63,14 @@ class TrialFrame:
     plan: Plan | None = None  # the registered plan, for a results folder
     recording: Recording | None = None  # when re-priced, it holds the new costs
     prices: PriceBook | None = None  # the cards behind the costs of the recording's calls
-    # The baseline, design and sizes to analyse by: of a results folder, and of the CSV that `trials` wrote from one.
-    registration: Registration | None = None
+    exported_plan: Registration | None = None  # for the CSV that `trials` wrote from a results folder
+
+    @property
+    def registration(self) -> Registration | None:
+        """The baseline, design and sizes to analyse by, the same for a results folder and for its CSV."""
+        if self.plan is None:
+            return self.exported_plan
+        return Registration.of(self.plan, self.recording.starts[-1].lock.get("tasks", {}) if self.recording else {})
 
     def __len__(self) -> int:
         return len(self.columns["arm"])

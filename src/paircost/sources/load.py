@@ -44,7 +44,7 @@ def _joined(parts: list[TrialFrame]) -> TrialFrame:
         some(dict.fromkeys(part.name for part in parts), 3),
         parts[0].rehearsal,
         [*(finding for part in parts for finding in part.findings), *findings],
-        registration=parts[0].registration if len(parts) == 1 else None,
+        exported_plan=parts[0].exported_plan if len(parts) == 1 else None,
     )
 
 

@@ -68,7 +68,7 @@ def table_trials(table: Table, options: SourceOptions, arm_if_unnamed: str | Non
             ("skipped_rows", f"{table.path.name}: totals are left out ({some(map(table.place, summaries))}).")
         )
     registration = _registration(table, columns)
-    return TrialFrame(columns, table.path.stem, rehearsal, findings, registration=registration)
+    return TrialFrame(columns, table.path.stem, rehearsal, findings, exported_plan=registration)
 
 
 def _summary_rows(table: Table, origins: dict[str, Origin]) -> list[int]:
