@@ -30,7 +30,7 @@ def cases(options, runs, random):
     yield "prior of 5 repeats, plan of 1", prior_noise(pool(random, 1, 2_000, 5), 5), pool(random, runs, 30, 1), 1
     for name in ("skewed", "two clusters") if options.quick else NOISES:
         for pairs in (16,) if options.quick else (8, 30, 250):
-            yield name, prior_noise(NOISES[name](random, (2, 1, 20_000))), NOISES[name](random, (2, runs, pairs)), None
+            yield name, prior_noise(NOISES[name](random, (2, 1, 100_000))), NOISES[name](random, (2, runs, pairs)), None
     if options.data:
         costs = real_costs(options.data / "short-tasks.csv", key="workload")
         real = [
@@ -43,6 +43,17 @@ def cases(options, runs, random):
             level = population / population.mean(axis=1, keepdims=True)
             drawn = level[:, random.integers(level.shape[1], size=(runs, pairs))]
             yield name, prior_noise(population[:, None]), drawn, None
+
+
+def check_size(name, runs, random, targets):
+    noise = prior_noise(NOISES[name](random, (2, 1, 100_000)))
+    for stopping, saving in (("fixed", 25), ("sequential", 30), ("fixed", 12)):
+        pairs = Experiment(Design(stopping=stopping), noise, 12).sized_for(saving).units
+        costs = NOISES[name](random, (2, runs, pairs)) * [[[1]], [[1 - saving / 100]]]
+        power = np.mean([row["verdict"] == "less" for row in comparisons(costs, stopping=stopping)])
+        # With few pairs, one more is a large step in power.
+        met = 0.75 <= power <= 0.85 + 1 / pairs
+        targets.check(met, f"{name}, {stopping}: the {pairs} pairs advised for {saving}% find it in {power:.1%}")
 
 
 def main():
@@ -61,6 +72,8 @@ def main():
                 f"{name}, n={units}, {stopping}, saving {saving:.0f}%: forecast {forecast.power:.1%} in "
                 f"{forecast.expected_units:.1f} units, simulated {power:.1%} in {np.mean([r['n'] for r in rows]):.1f}",
             )
+    for name in ("skewed",) if options.quick else ("normal", "skewed", "tasks of many sizes"):
+        check_size(name, 2_000, random, targets)
     targets.finish()
 
 

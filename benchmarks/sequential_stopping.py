@@ -34,7 +34,7 @@ def shuffled_labels(data, runs, random):
 
 def no_true_difference(options, runs, random):
     for name, noise in NOISES.items():
-        for pairs in (6, 16) if options.quick else (4, 6, 12, 16, 40):
+        for pairs in (6, 16) if options.quick else (3, 4, 6, 12, 16, 40):
             yield f"{name}, {pairs} pairs", noise(random, (2, runs, pairs)), None
     for name in ("normal", "skewed", "two clusters"):
         yield f"{name}, 4 arms, 16 pairs", NOISES[name](random, (4, runs, 16)), None

@@ -64,6 +64,8 @@ def load(
 
 def from_rows(rows: Iterable[Mapping[str, Any]], name: str = "trials") -> TrialFrame:
     """Trials from dictionaries, such as `frame.to_dict("records")`. None and NaN are unknown."""
+    if hasattr(rows, "columns"):
+        raise TypeError('from_rows takes a data frame\'s rows: frame.to_dict("records"), or frame.to_dicts() in Polars')
     known = [{key: value for key, value in row.items() if value is not None and value == value} for row in rows]
     # Through a file, so that rows are checked, paired and priced exactly as a table's are.
     with TemporaryDirectory() as folder:
@@ -72,7 +74,10 @@ def from_rows(rows: Iterable[Mapping[str, Any]], name: str = "trials") -> TrialF
             writer = csv.DictWriter(file, list(dict.fromkeys(key for row in known for key in row)))
             writer.writeheader()
             writer.writerows(known)
-        return replace(load(path), name=name)
+        try:
+            return replace(load(path), name=name)
+        except BadInputError as error:
+            raise BadInputError(str(error).replace(str(path), name)) from None
 
 
 def compare(

@@ -27,8 +27,9 @@ def test_warm_ups_and_invalid_attempts_are_left_out():
     assert only(table(others, rows)) == only(table(rows))
 
 
-def test_one_pair_has_a_change_but_no_interval():
-    row = only(table(trial_rows(plain=[2], cheap=[1])))
+@pytest.mark.parametrize(("interval", "pairs"), [("paired-t", 1), ("ratio", 2)])
+def test_too_few_pairs_give_a_change_but_no_interval(interval, pairs):
+    row = only(table(trial_rows(plain=[2] * pairs, cheap=[1] * pairs)), interval=interval)
     assert (row["change_pct"], row["interval_pct"], row["verdict"]) == (-50, None, None)
 
 

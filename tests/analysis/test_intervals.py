@@ -10,7 +10,7 @@ from paircost.analysis.success import success_difference, units_to_show_margin, 
 pytestmark = pytest.mark.filterwarnings("error")
 
 cost = st.just(0.0) | st.floats(1e-6, 1e4)
-pairs = st.lists(st.tuples(cost, cost), min_size=2, max_size=30).filter(
+pairs = st.lists(st.tuples(cost, cost), min_size=3, max_size=30).filter(
     lambda rows: all(map(any, zip(*rows, strict=True)))
 )
 

@@ -68,6 +68,22 @@ def test_same_is_no_proof_of_equality():
     )
 
 
+def test_the_headline_counts_pairs_of_unknown_cost():
+    report = build_report(table(trial_rows(plain=[*PLAIN, 1, 1], cheap=[*CHEAP, None, None])))
+    assert "Left out for an unknown figure: 2 pairs." in report.summary[0].text
+
+
+def test_an_interval_of_no_width_is_a_finding():
+    assert kinds(build_report(table(trial_rows(plain=[3] * 4, cheap=[2] * 4)))) == [("no_variation", False)]
+
+
+def test_of_many_arms_only_those_that_succeed_as_often_are_named():
+    arms = {f"arm{at}": CHEAP for at in range(7)}
+    frame = table(trial_rows(plain=PLAIN, success={arm: [0] * 8 for arm in arms if arm != "arm3"}, **arms))
+    text = build_report(frame).summary[0].text
+    assert "less for 7" in text and "6 fell short" in text and text.endswith("success: arm3 (-29.4%).")
+
+
 def test_a_rehearsal_is_marked_in_every_output():
     report = build_report(run(plan_of({"w": {"pairs": 8}}), SAVING, rehearsal=True))
     assert "REHEARSAL" in on_terminal(report) and "REHEARSAL" in to_markdown(report)

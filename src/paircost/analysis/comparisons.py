@@ -70,6 +70,7 @@ def compare_arms(matches: Matches, rows: Rows, baseline: str, design: Design, me
         n=groups.size,
         unit=np.where(tasks == 0, "pair", np.where(tasks == rows.groups.size, "task", "mixed")),
         pairs=known.groups.sum(np.minimum(known.baseline, known.arm)).astype(int),
+        unknown=known.groups.size - groups.size,
         **{f"baseline_mean{suffix}": groups.mean(units.baseline), f"arm_mean{suffix}": groups.mean(units.arm)},
         change_pct=estimate.value,
         interval_pct=estimate.bounds,

@@ -46,11 +46,12 @@ class Groups:
     def centred(self, values: Floats) -> Floats:
         return values - self.mean(values)[self.index]
 
-    def covariance(self, first: Floats, second: Floats) -> Floats:
-        return divide(self.sum(self.centred(first) * self.centred(second)), np.maximum(self.size - 1, 0))
+    def correlation(self, first: Floats, second: Floats) -> Floats:
+        first, second = self.centred(first), self.centred(second)
+        return divide(self.sum(first * second), np.sqrt(self.sum(first**2) * self.sum(second**2)))
 
     def deviation(self, values: Floats) -> Floats:
-        return np.sqrt(self.covariance(values, values))
+        return np.sqrt(divide(self.sum(self.centred(values) ** 2), np.maximum(self.size - 1, 0)))
 
     def max(self, values: Floats) -> Floats:
         highest = np.full(self.count, np.nan)

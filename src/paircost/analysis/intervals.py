@@ -12,6 +12,8 @@ from paircost.plan.design import IntervalKind
 
 ALPHA = 0.05
 Verdict = Literal["less", "more", "same"]
+# Where costs fall in two clusters, two pairs agree closely by chance one time in eight.
+FEWEST_UNITS: dict[IntervalKind, int] = {"ratio": 3, "paired-t": 2}
 
 _ROUNDING_PCT = 1e-9  # a change below this is floating-point error, not evidence
 _LARGEST_SHARE = 0.999  # keeps the jackknife finite when one unit holds an arm's whole cost
@@ -92,7 +94,7 @@ def log_ratio_reach(units: Units, alpha: Floats | float) -> tuple[Floats, Floats
     groups, size = units.groups, units.groups.size
     pulls = groups.centred(influence(units))
     variance = groups.mean(pulls**2)
-    error = np.sqrt(np.where(size > 1, (size - 1) * variance, np.nan))
+    error = np.sqrt(np.where(size >= FEWEST_UNITS["ratio"], (size - 1) * variance, np.nan))
     seen_skew = np.nan_to_num(divide(groups.mean(pulls**2 * pulls), variance**1.5))
     per_skew = divide(2 * ndtri(alpha / 2) ** 2 + 1, 6 * np.sqrt(size))  # from the Edgeworth expansion of t
     quantile = _t_quantile(size, alpha)
@@ -111,7 +113,8 @@ def influence(units: Units) -> Floats:
     """How much the log of the ratio of means falls when each unit is left out."""
 
     def log_of_rest(values: Floats) -> Floats:
-        share = np.nan_to_num(divide(values, units.groups.sum(values)[units.groups.index]))
+        totals = units.groups.sum(values)
+        share = values / np.where(totals > 0, totals, 1)[units.groups.index]
         return np.log1p(-np.minimum(share, _LARGEST_SHARE))
 
     return log_of_rest(units.baseline) - log_of_rest(units.arm)

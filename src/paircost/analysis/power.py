@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtri
 
 from paircost.analysis.groups import Floats, Groups, Ints
 from paircost.analysis.intervals import Units, change
@@ -17,7 +18,8 @@ from paircost.plan.fields import MOST_PAIRS
 
 WANTED_POWER = 0.8
 _SIMULATED_RUNS = 2_000
-_MOST_SIMULATED_UNITS = 100
+_MOST_SIMULATED_UNITS = 400
+_MOST_BISECTED_UNITS = 64
 
 
 @dataclass(frozen=True)
@@ -63,17 +65,21 @@ class Experiment:
     def sized_for(self, saving_pct: float) -> "Experiment | None":
         """The same experiment with about the fewest units that find this saving, if a plan may have so many."""
 
-        def enough(units: int) -> bool:
-            return replace(self, units=units).forecast(saving_pct).power >= WANTED_POWER
+        def power(units: int) -> float:
+            return replace(self, units=units).forecast(saving_pct).power
 
-        sizes = [2]
-        while (larger := sizes[-1] + 1 + sizes[-1] // 50) * self.repeats <= MOST_PAIRS:
-            sizes.append(larger)
-        high = 8
-        while high < len(sizes) and not enough(sizes[high]):  # from below, where simulation is quick
-            high *= 2
-        place = bisect_left(sizes, True, lo=high // 2 if high > 8 else 0, hi=min(high, len(sizes)), key=enough)
-        return replace(self, units=sizes[place]) if place < len(sizes) else None
+        if power(_MOST_BISECTED_UNITS) >= WANTED_POWER:
+            units = bisect_left(range(_MOST_BISECTED_UNITS), True, lo=2, key=lambda n: power(n) >= WANTED_POWER)
+            return replace(self, units=units)
+        # Long runs are slow to simulate, but nearly normal: start from the textbook size, and correct it twice.
+        critical = -ndtri(self.alpha / 2)
+        wanted = critical + ndtri(WANTED_POWER)
+        variance = self.noise.variance * self.noise.variance_factor(self.repeats)
+        units = max(math.ceil(variance * (wanted / math.log1p(-saving_pct / 100)) ** 2), _MOST_BISECTED_UNITS)
+        for _ in range(2):
+            reached = critical + ndtri(np.clip(power(min(units, 2 * MOST_PAIRS)), 0.1, 0.99))
+            units = max(math.ceil(units * (wanted / reached) ** 2), _MOST_BISECTED_UNITS + 1)
+        return replace(self, units=units) if units * self.repeats <= MOST_PAIRS else None
 
     @cached_property
     def _draws(self) -> tuple[Floats, Floats]:

@@ -17,6 +17,7 @@ class Comparison(TypedDict):
     n: int
     unit: Literal["pair", "task", "mixed"]
     pairs: int
+    unknown: int  # pairs or tasks left out of n because an arm's value is unknown
     baseline_mean_usd: NotRequired[float | None]
     arm_mean_usd: NotRequired[float | None]
     baseline_mean: NotRequired[float | None]  # in place of the two above, for tokens, turns or seconds

@@ -35,7 +35,7 @@ def stopping_units(
     stops = np.zeros(workloads.count, np.int64)
 
     def seen(units: Units, look: int, looking: Flags) -> Units:
-        return units.where(looking[workloads.index][units.groups.index] & (place[units.trial] < look))
+        return units.where(place[units.trial] < (look * looking)[workloads.index][units.groups.index])
 
     for look in interim_looks(int(last.max(initial=0)) + 1):
         looking = (stops == 0) & (look <= last) & (workloads.size > 0)

@@ -52,8 +52,7 @@ def usd_per_success(units: Units, alpha: Floats | float = ALPHA) -> Estimate:
     rate_down = np.log(rate * (1 + slack) / (rate + slack / 2 - reach))
     rate_up = np.log((rate + slack / 2 + reach) / (rate * (1 + slack)))
     cost_down, cost_up = log_ratio_reach(Units(groups, np.ones_like(costs), costs, units.trial), alpha)
-    spreads = groups.deviation(costs) * groups.deviation(successes)
-    correlation = np.clip(np.nan_to_num(divide(groups.covariance(costs, successes), spreads)), -1, 1)
+    correlation = np.nan_to_num(groups.correlation(costs, successes))
 
     def joined(of_cost: Floats, of_rate: Floats) -> Floats:
         return np.sqrt(np.maximum(of_cost**2 + of_rate**2 - 2 * correlation * of_cost * of_rate, 0))

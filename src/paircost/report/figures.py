@@ -38,5 +38,9 @@ def span(bounds: Sequence[float] | None, show: Callable[[float], str] = percent)
     return NONE if bounds is None else f"{show(bounds[0])} to {show(bounds[1])}"
 
 
+def unit_count(number: int, unit: str) -> str:
+    return count(number, "task" if unit == "task" else "pair")
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 
 from paircost.analysis.analyse import Analysis
+from paircost.analysis.intervals import FEWEST_UNITS
 from paircost.analysis.results import ArmTotal, Comparison, WorkloadProgress
 from paircost.errors import some
-from paircost.report.figures import count, signed, span
+from paircost.report.figures import count, signed, span, unit_count
 from paircost.report.model import Finding
+
+_NO_WIDTH_PCT = 1e-6
 
 
 def fails_more(row: Comparison) -> bool:
@@ -38,7 +41,7 @@ def analysis_findings(analysis: Analysis) -> Iterator[Finding]:
     # A run stops as soon as its answer is clear, so one pair fewer would nearly always have left it unclear.
     stopped = {row["workload"] for row in analysis.workloads if row["stopped_early"]}
     for row in (*analysis.comparisons, *analysis.pooled):
-        yield from _cost_findings(subject(analysis, row), row, row["workload"] in stopped)
+        yield from _cost_findings(analysis, row, row["workload"] in stopped)
     scored_somewhere = any(arm["scored"] for arm in analysis.arms)
     for arm in analysis.arms:
         if scored_somewhere and (unscored := arm["trials"] - arm["scored"]):
@@ -61,12 +64,16 @@ def _success_findings(place: str, row: Comparison, margin: float | None) -> Iter
         yield Finding("success_margin_not_met", message, against_treatment=True)
 
 
-def _cost_findings(place: str, row: Comparison, stopped_early: bool) -> Iterator[Finding]:
+def _cost_findings(analysis: Analysis, row: Comparison, stopped_early: bool) -> Iterator[Finding]:
+    place = subject(analysis, row)
     if row["n"] and row["change_pct"] is None:
         yield Finding("zero_baseline", f"{place} has no percentage, because {row['baseline']}'s mean is zero.")
     elif row["verdict"] is None:
-        has = count(row["n"], "task" if row["unit"] == "task" else "pair")
-        yield Finding("too_few_pairs", f"{place} has {has} to compare with {row['baseline']}; an interval needs two.")
+        has, needs = unit_count(row["n"], row["unit"]), FEWEST_UNITS[analysis.design.interval]
+        yield Finding("too_few_pairs", f"{place} has {has} to compare with {row['baseline']}; it needs {needs}.")
+    elif (bounds := row["interval_pct"]) and bounds[1] - bounds[0] < _NO_WIDTH_PCT:
+        message = f"{place}'s change was the same every time, so its interval has no width and misses rarer runs."
+        yield Finding("no_variation", message)
     if row["verdict_rests_on"] and not stopped_early:
         message = f"{place}'s verdict, {row['verdict']}, changes if {row['verdict_rests_on']} is left out."
         yield Finding("fragile_verdict", message)

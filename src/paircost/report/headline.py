@@ -6,7 +6,7 @@ from paircost.analysis.analyse import Analysis
 from paircost.analysis.results import Comparison
 from paircost.errors import some
 from paircost.report.blocks import Paragraph
-from paircost.report.figures import count, percent, span
+from paircost.report.figures import count, percent, span, unit_count
 from paircost.report.findings import fails_more, successes
 
 _VERBS = {
@@ -47,7 +47,7 @@ def _of_one_arm(analysis: Analysis, row: Comparison, parts: list[Comparison]) ->
         text = f"No verdict on {arm} against {baseline}: {why}."
     elif row["verdict"] == "less" and doubt:
         claim = f"It {less.format(_size(change))} than {baseline}{scope} ({interval})"
-        return f"Not a win: {arm} {doubt}. {claim}.{_tally(parts)}"
+        return f"Not a win: {arm} {doubt}. {claim}.{_details(row, parts)}"
     elif row["verdict"] == "same":
         text = f"No clear difference in {noun} between {arm} and {baseline}{scope}: {percent(change)} ({interval})."
         if not row["equivalent"]:
@@ -56,7 +56,7 @@ def _of_one_arm(analysis: Analysis, row: Comparison, parts: list[Comparison]) ->
         text = f"{arm} {(less if change < 0 else more).format(_size(change))} than {baseline}{scope} ({interval})."
     if row["equivalent"]:
         text += f" The two are equivalent within ±{analysis.design.equivalence_margin_pct:g}%."
-    return f"{text}{_tally(parts)} {f'{arm} {doubt}.' if doubt else _reassurance(analysis, row)}"
+    return f"{text}{_details(row, parts)} {f'{arm} {doubt}.' if doubt else _reassurance(analysis, row)}"
 
 
 def _doubt(row: Comparison, parts: list[Comparison], margin: float | None) -> str | None:
@@ -84,20 +84,20 @@ def _reassurance(analysis: Analysis, row: Comparison) -> str:
     return f"Successes: {successes(row)}{within}."
 
 
-def _tally(parts: list[Comparison]) -> str:
-    return f" By workload: {_verdict_counts(parts)}." if len(parts) > 1 else ""
+def _details(row: Comparison, parts: list[Comparison]) -> str:
+    text = f" By workload: {_verdict_counts(parts, 'on')}." if len(parts) > 1 else ""
+    if row["unknown"]:
+        text += f" Left out for an unknown figure: {unit_count(row['unknown'], row['unit'])}."
+    return text
 
 
-def _verdict_counts(rows: list[Comparison]) -> str:
-    verdicts = Counter(row["verdict"] for row in rows)
-    words = {"less": "less", "same": "same", "more": "more", None: "without a verdict"}
-    return ", ".join(f"{verdicts[verdict]:,} {word}" for verdict, word in words.items() if verdict in verdicts)  # type: ignore[index]
+def _verdict_counts(rows: list[Comparison], link: str) -> str:
+    verdicts = Counter(row["verdict"] or "no verdict" for row in rows)
+    return ", ".join(f"{verdict} {link} {number:,}" for verdict, number in verdicts.most_common())
 
 
 def _of_many_arms(analysis: Analysis, overall: list[Comparison], by_arm: dict[str, list[Comparison]]) -> str:
-    text = (
-        f"Against {analysis.baseline}, in {analysis.metric}, the {len(overall)} arms are: {_verdict_counts(overall)}."
-    )
+    text = f"{len(overall)} arms against {analysis.baseline}, in {analysis.metric}: {_verdict_counts(overall, 'for')}."
     cheaper = sorted((row for row in overall if row["verdict"] == "less"), key=lambda row: row["change_pct"] or 0)
     if not any(row["arm_scored"] for row in overall):
         return f"{text} {_reassurance(analysis, overall[0])}"

@@ -9,7 +9,7 @@ from paircost.report.blocks import Block, Heading, Paragraph
 
 REHEARSAL = "REHEARSAL: a scripted provider made these figures. They say nothing about any model."
 FORMAT_VERSION = 1
-_MOST_SHOWN_OF_A_KIND = 10
+_MOST_SHOWN_OF_A_KIND = 40
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,7 @@ def _basis(
     assumed = [name for name in experiments if name not in measured]
     if prior and measured:
         listed = some(f"{name} ({count(n, 'task' if name in pools else 'pair')})" for name, n in measured.items())
-        yield f"The noise is that of {prior.name}, for {listed}. A small prior gives only a rough forecast."
+        yield f"The noise is that of {prior.name}, for {listed}. A small prior gives a rough and hopeful forecast."
     if assumed:
         text = f"a task's cost varies by {design.assume_run_spread_pct:g}% from run to run (assume_run_spread_pct)"
         if set(assumed) & set(pools):
