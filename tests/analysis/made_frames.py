@@ -1,9 +1,8 @@
 """Frames of made-up trials."""
 
 from paircost.plan.schema import Plan
-from paircost.record.recording import Recording
-from paircost.record.rows import Start
 from paircost.sources.frame import TrialFrame, columns_of
+from paircost.sources.registration import Registration
 
 PLAIN = [1.00, 1.10, 0.95, 1.05, 0.90, 1.00, 1.08, 0.97]
 CHEAP = [0.70, 0.80, 0.66, 0.72, 0.65, 0.68, 0.77, 0.70]
@@ -45,10 +44,8 @@ def plan_of(workloads, arms=("plain", "cheap"), **design):
     )
 
 
-def run(plan, rows, pools=None, rehearsal=False, trials=()):
-    """A results folder's frame. `pools` gives each pool's number of tasks."""
-    tasks = {name: [{"task": f"t{at}"} for at in range(size)] for name, size in (pools or {}).items()}
-    start = Start(version="0", rehearsal=rehearsal, lock_hash="", lock={"tasks": tasks}, pairs_before=0)
+def run(plan, rows, pools=None, rehearsal=False):
+    """The trials of a registered plan. `pools` gives each pool's number of tasks."""
     always = ("workload", "task", "pair", "arm", "role", "valid", "cost_usd", "success")
-    recording = Recording([start], [], list(trials), [])
-    return TrialFrame(columns_of(rows, first=always), plan.name, rehearsal, plan=plan, recording=recording)
+    registration = Registration.of(plan, {name: range(size) for name, size in (pools or {}).items()})
+    return TrialFrame(columns_of(rows, first=always), plan.name, rehearsal, exported_plan=registration)

@@ -1,6 +1,8 @@
 import io
 import json
+from dataclasses import replace
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 from analysis.made_frames import CHEAP, PLAIN, plan_of, run, table, trial_rows
@@ -11,12 +13,12 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from paircost.analysis.analyse import Choices
-from paircost.record.recording import RecordedTrial
-from paircost.record.rows import Attempt, Call, CallState, Trial
+from paircost.record.recording import Spend
 from paircost.report.blocks import Heading, Paragraph, Table
 from paircost.report.build import build_report
 from paircost.report.markdown import blocks_to_markdown, to_markdown
 from paircost.report.model import Finding
+from paircost.report.spend import add_spend
 from paircost.report.terminal import print_report
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -97,6 +99,7 @@ def test_an_analysis_other_than_the_registered_one_is_exploratory():
     for choices in (Choices(interval="ratio"), Choices(baseline="cheap"), Choices(stopping="sequential")):
         report = build_report(frame, choices)
         assert report.as_json()["exploratory"] and "EXPLORATORY" in on_terminal(report)
+    assert build_report(replace(frame, findings=[("repriced", "At other prices.")])).as_json()["exploratory"]
 
 
 @pytest.mark.parametrize(("rows", "pairs"), [(SAVING, 8), ([], 0)])
@@ -107,14 +110,8 @@ def test_a_run_with_fewer_pairs_than_planned_says_so(rows, pairs):
 
 
 def test_spend_of_unknown_cost_is_shown_three_ways():
-    calls = [
-        Call(trial_id="t", state=CallState.COMPLETE, cost_usd=Decimal(1), held_usd=Decimal(1)),
-        Call(trial_id="t", state=CallState.PENDING, held_usd=Decimal(2)),
-        Call(trial_id="t", state=CallState.INCOMPLETE, held_usd=Decimal(4)),
-    ]
-    attempt = Attempt(start_id="s", workload="w", task="w", pair=1)
-    trial = RecordedTrial(attempt, Trial(attempt_id=attempt.id, arm="plain", position=0), None, calls)
-    report = build_report(run(plan_of({"w": {}}), SAVING, trials=[trial]))
+    report, recording = build_report(table(SAVING)), SimpleNamespace(spend=Spend(*map(Decimal, (1, 3, 7))))
+    add_spend(report, replace(table(SAVING), recording=recording))
     assert [report.as_json()[f"spend{kind}_usd"] for kind in ("", "_certain", "_held")] == [3, 1, 7]
     assert "$1.00 is certain, and $7.00" in words(report)
 

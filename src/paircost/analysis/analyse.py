@@ -17,6 +17,7 @@ from paircost.analysis.trials import METRIC_COLUMNS, Metric, Trials
 from paircost.errors import BadInputError, some, suggest
 from paircost.plan.design import Design, IntervalKind, Stopping
 from paircost.sources.frame import TrialFrame
+from paircost.sources.registration import PlannedSize
 from paircost.tabular.printable import printable
 
 _BASELINE_NAMES = ("baseline", "control", "base", "plain", "default", "vanilla", "before", "without", "off", "none")
@@ -46,29 +47,21 @@ class Analysis:
     workloads: list[WorkloadProgress]
 
 
-@dataclass(frozen=True)
-class _Size:
-    tasks: int
-    repeats: int  # the pairs of a workload that has one task
-
-    @property
-    def units(self) -> int:
-        return self.tasks if self.tasks > 1 else self.repeats
-
-
 def analyse(frame: TrialFrame, choices: Choices) -> Analysis:
     design = _design(frame, choices)
-    planned = _planned_sizes(frame)
+    planned = frame.registration.sizes if frame.registration else {}
     recorded = Trials.of(frame, pools={name for name, size in planned.items() if size.tasks > 1})
     baseline = _baseline(frame, recorded.arms, choices.baseline)
     matches = Matches.of(recorded, baseline, recorded.place)
-    planned_units = np.maximum(
-        recorded.unit_counts, [planned[name].units if name in planned else 0 for name in recorded.workloads]
-    ).astype(np.int64)
+    sizes = [planned.get(name, PlannedSize(1, 1)) for name in recorded.workloads]
+    tasks, repeats = np.array(sizes, np.int64).reshape(-1, 2).T
+    planned_units = np.maximum(recorded.unit_counts, np.where(tasks > 1, tasks, repeats))
     alpha = interval_alpha(design, planned_units, matches.workload.size)
     stops = np.zeros_like(planned_units)
     if design.stopping == "sequential":
-        stops = _replay(matches, design, planned, planned_units, alpha)
+        # A run takes a look only when every earlier pair is in.
+        ready = _unbroken_pairs(recorded) // np.where(tasks > 1, repeats, 1) if planned else planned_units
+        stops = _replay(matches, design, np.minimum(ready, planned_units - 1), alpha)
     trials = recorded
     if stops.any():
         trials = recorded.where(recorded.place < np.where(stops, stops, planned_units)[recorded.workload.index])
@@ -98,15 +91,15 @@ def _design(frame: TrialFrame, choices: Choices) -> Design:
         raise BadInputError(f"There is no metric `{choices.metric}`. {suggest(choices.metric, METRIC_COLUMNS)}")
     chosen = {key: value for key, value in vars(choices).items() if key in Design.model_fields and value is not None}
     try:
-        return Design.model_validate((frame.plan.design.model_dump() if frame.plan else {}) | chosen)
+        return Design.model_validate((frame.registration.design.model_dump() if frame.registration else {}) | chosen)
     except ValidationError as error:
         fault = error.errors()[0]
         raise BadInputError(f"{fault['loc'][0]}: {fault['msg']}, not {fault['input']!r}.") from None
 
 
 def _baseline(frame: TrialFrame, arms: list[str], chosen: str | None) -> str:
-    if frame.plan:
-        arms = list(dict.fromkeys([*frame.plan.arm_order, *arms]))
+    if frame.registration:
+        arms = list(dict.fromkeys([frame.registration.baseline, *arms]))
     elif len(arms) < 2:
         found = f"only `{printable(arms[0])}`" if arms else "none"
         raise BadInputError(f"A comparison needs valid measured trials of two arms, and {frame.name} has {found}.")
@@ -115,8 +108,8 @@ def _baseline(frame: TrialFrame, arms: list[str], chosen: str | None) -> str:
         if chosen not in arms:
             raise BadInputError(f"The baseline `{chosen}` is not an arm of {frame.name}. {suggest(chosen, shown)}")
         return chosen
-    if frame.plan:
-        return frame.plan.baseline
+    if frame.registration:
+        return frame.registration.baseline
     usual = [arm for arm in arms if arm.lower() in _BASELINE_NAMES]
     if len(usual) == 1:
         return usual[0]
@@ -126,36 +119,28 @@ def _baseline(frame: TrialFrame, arms: list[str], chosen: str | None) -> str:
 
 
 def _departures(frame: TrialFrame, baseline: str, design: Design, metric: Metric) -> list[str]:
-    if frame.plan is None:
+    if (plan := frame.registration) is None:
         return []
-    registered: dict[str, Any] = {"baseline": frame.plan.baseline, "metric": "cost", **dict(frame.plan.design)}
+    registered: dict[str, Any] = {"baseline": plan.baseline, "metric": "cost", **dict(plan.design)}
     used: dict[str, Any] = {"baseline": baseline, "metric": metric, **dict(design)}
-    return [f"{key} is {used[key]}, not {registered[key] or 'unset'}" for key in used if used[key] != registered[key]]
+    changed = [
+        f"{key} is {used[key]}, not {registered[key] or 'unset'}" for key in used if used[key] != registered[key]
+    ]
+    return changed + ["the prices are not the locked ones"] * any(kind == "repriced" for kind, _ in frame.findings)
 
 
-def _planned_sizes(frame: TrialFrame) -> dict[str, _Size]:
-    if frame.plan is None or frame.recording is None:
-        return {}
-    pools, default = frame.recording.starts[-1].lock.get("tasks", {}), frame.plan.design.pairs
-    return {
-        name: _Size(len(pools[name]), workload.repeats or 1) if name in pools else _Size(1, workload.pairs or default)
-        for name, workload in frame.plan.workloads.items()
-    }
+def _unbroken_pairs(trials: Trials) -> Ints:
+    """For each workload, how many of the pairs 1, 2, ... are there before the first gap."""
+    in_order = trials.pair == trials.workload.rank(trials.pair) + 1
+    return trials.workload.max(np.where(in_order, trials.pair, 0.0)).astype(np.int64)
 
 
-def _replay(matches: Matches, design: Design, planned: dict[str, _Size], planned_units: Ints, alpha: Floats) -> Ints:
-    trials = matches.trials
-    last = np.minimum(planned_units - 1, trials.unit_counts)
-    if planned:  # a run takes a look only when every earlier pair is in
-        in_order = trials.pair == trials.workload.rank(trials.pair) + 1
-        unbroken = np.nan_to_num(trials.workload.max(trials.pair * in_order * 1.0)).astype(np.int64)
-        sizes = [planned.get(name, _Size(1, 1)) for name in trials.workloads]
-        last = np.minimum(last, unbroken // np.array([size.repeats if size.tasks > 1 else 1 for size in sizes], int))
-    costs, successes = (matches.units(trials.numbers(column)) for column in ("cost_usd", "success"))
-    return stopping_units(design, costs, successes, trials.place, matches.workload, last, alpha)
+def _replay(matches: Matches, design: Design, last: Ints, alpha: Floats) -> Ints:
+    costs, successes = (matches.units(matches.trials.numbers(column)) for column in ("cost_usd", "success"))
+    return stopping_units(design, costs, successes, matches.trials.place, matches.workload, last, alpha)
 
 
-def _progress(recorded: Trials, used: Trials, planned: dict[str, _Size], stops: Ints) -> list[WorkloadProgress]:
+def _progress(recorded: Trials, used: Trials, planned: dict[str, PlannedSize], stops: Ints) -> list[WorkloadProgress]:
     def pair_counts(trials: Trials) -> list[int]:
         first, _ = distinct_pairs(trials.workload.index, np.unique(trials.pair, return_inverse=True)[1])
         counts: list[int] = np.bincount(trials.workload.index[first], minlength=trials.workload.count).tolist()
