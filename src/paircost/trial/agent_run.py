@@ -45,9 +45,10 @@ async def run_agent(
     log = ClientLog()
     started = time.monotonic()
     clock = countdown(bench.limits.trial_timeout_s)
+    cell = Cell(workspace.root, equipment.readable, meter, [route.upstream for route in line.routes.values()])
     meter.connect(line)
     try:
-        async with bench.sandbox.confine(Cell(workspace.root, equipment.readable, meter)) as confinement:
+        async with bench.sandbox.confine(cell) as confinement:
             for turn, prompt in enumerate(prompts, 1):
                 launch = agent.launch(setting, prompt, log.sessions[-1] if log.sessions else None)
                 env = workspace.environment() | launch.env | equipment.arm.env | dict(tenant_env)
@@ -56,9 +57,8 @@ async def run_agent(
                 outputs[-1].touch()
                 stdin = folder.stdin(turn)
                 stdin.write_text(launch.stdin or "", encoding="utf-8")
-                argv = confinement.wrap(launch.argv, workspace.work)
-                job = Job(argv, workspace.work, env, outputs[-1], folder.stderr, stdin)
-                ended = await bench.wardens.run(job, lambda: clock() + line.waited_s, line.stopped)
+                job = Job(launch.argv, workspace.work, env, outputs[-1], folder.stderr, stdin)
+                ended = await confinement.run(bench.wardens, job, lambda: clock() + line.waited_s, line.stopped)
                 if ended.code != 0 or line.stop or turn == len(prompts):
                     break
                 log = await in_thread(lambda: agent.read(setting, outputs))

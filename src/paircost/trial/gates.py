@@ -8,6 +8,7 @@ from contextlib import suppress
 from math import isfinite
 from pathlib import Path
 
+from paircost.errors import some
 from paircost.plan.commands import Invocation
 from paircost.plan.tasks import Task
 from paircost.record.folder import TrialFolder
@@ -35,15 +36,19 @@ async def score_trial(bench: Bench, task: Task, workspace: Workspace, folder: Tr
 
     await in_thread(lay_out)
     score = Score(trial_id=trial_id, success=True, gates=[])
-    programs = [Path(word) for gate in task.gates.values() for word in gate.programs if word.startswith("/")]
+    found = (shutil.which(word) for gate in task.gates.values() for word in gate.programs)
+    programs = [Path(program) for program in found if program and program.startswith("/")]
     async with bench.sandbox.confine(Cell(workspace.root, [*task.gate_scripts, *programs])) as confinement:
         env = workspace.environment() | confinement.env | {"PAIRCOST_ANSWER": str(answer)}
         for name, gate in task.gates.items():
             output, errors = (folder.gate_output(score.id, name, stream) for stream in ("stdout", "stderr"))
-            job = Job(confinement.wrap(gate.argv, workspace.work), workspace.work, env | gate.env, output, errors)
+            job = Job(gate.argv, workspace.work, env | gate.env, output, errors)
             started = time.monotonic()
-            ended = await bench.wardens.run(job, countdown(bench.limits.gate_timeout_s))
+            ended = await confinement.run(bench.wardens, job, countdown(bench.limits.gate_timeout_s))
             passed, note = _judge(gate, ended, workspace, env["PATH"])
+            if refused := sorted(confinement.refused_hosts):
+                note = "; ".join(filter(None, [note, f"the sandbox refused {some(refused)} (see `allow_hosts`)"]))
+                confinement.refused_hosts.clear()
             score.gates.append(
                 GateResult(
                     name=name,

@@ -10,6 +10,7 @@ from typing import Literal
 
 from paircost.plan.files import NOT_CONTENT, content_of, walk
 from paircost.record.folder import TrialFolder
+from paircost.trial.sandbox.toolchains import furnish_home, search_path, toolchain_variables
 from paircost.trial.trees import copy_tree, is_real_folder, place, remove, unlock_tree
 
 Changes = dict[str, Literal["added", "modified", "deleted"]]
@@ -38,9 +39,8 @@ class Workspace:
 
     def environment(self) -> dict[str, str]:
         """All that a trial inherits from the user is where to find programs."""
-        path = os.pathsep.join(folder for folder in os.get_exec_path() if Path(folder).is_absolute())
-        return {
-            "PATH": path,
+        return toolchain_variables() | {
+            "PATH": os.pathsep.join(search_path()),
             "HOME": str(self.home),
             "TMPDIR": str(self.temporary),
             "LANG": "C.UTF-8",
@@ -51,6 +51,7 @@ class Workspace:
     def create(self) -> None:
         self.discard()
         self.home.mkdir(parents=True)
+        furnish_home(self.home)
         self.temporary.mkdir()
         if self.fixture:
             copy_tree(self.fixture, self.work)

@@ -1,11 +1,13 @@
 """What a trial asks of a sandbox."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from paircost.meter.proxy import Meter
+from paircost.trial.processes import Exit, Job, Wardens
 
 
 @dataclass(frozen=True)
@@ -15,13 +17,19 @@ class Cell:
     writable: Path
     readable: Sequence[Path] = ()  # programs, scripts and whatever the arm exposes
     meter: Meter | None = None
+    upstreams: Sequence[str] = ()  # where the meter sends calls; from now on no cell reaches these directly
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Confinement:
-    wrap: Callable[[Sequence[str], Path], list[str]] = lambda argv, _cwd: list(argv)
     env: dict[str, str] = field(default_factory=dict)
-    refused_hosts: set[str] = field(default_factory=set)
+    refused_hosts: set[str] = field(default_factory=set)  # each as `allow_hosts` would name it
+
+    async def run(
+        self, wardens: Wardens, job: Job, seconds_left: Callable[[], float], stop: asyncio.Event | None = None
+    ) -> Exit:
+        """As `Wardens.run`, and with the same endings. The job's environment must include `env`."""
+        return await wardens.run(job, seconds_left, stop)
 
 
 class Sandbox:
@@ -31,5 +39,5 @@ class Sandbox:
 
     @asynccontextmanager
     async def confine(self, cell: Cell) -> AsyncIterator[Confinement]:
-        """Any number of commands may be wrapped and run, one after another, while this lasts."""
+        """Any number of commands may be run, one after another, while this lasts."""
         yield Confinement()

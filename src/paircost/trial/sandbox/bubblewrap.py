@@ -1,0 +1,151 @@
+"""The sandbox on Linux: new user, mount, process and network namespaces for each command."""
+
+import asyncio
+import os
+import shutil
+import socket
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from paircost.trial.processes import Exit, Job, Wardens, in_thread
+from paircost.trial.sandbox.base import Cell, Confinement
+from paircost.trial.sandbox.egress import Egress, ProtocolFactory
+from paircost.trial.sandbox.mounts import entrances_in_tmp, mount_arguments
+from paircost.trial.sandbox.real import RealSandbox
+from paircost.trial.sandbox.view import View
+from paircost.trial.trees import remove
+
+_LAUNCHER = Path(__file__).with_name("launcher.py")
+_DOOR_INSIDE = "/.paircost"
+_PROXY_PORT = 61080  # above the ports that the kernel hands out, and the same in every trial
+_ISOLATION = (
+    *("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
+    *("--cap-drop", "ALL", "--die-with-parent", "--new-session", "--as-pid-1"),
+)
+
+
+class Bubblewrap(RealSandbox):
+    name = "bubblewrap"
+    program = "bwrap"
+    system = (
+        *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/nix/store"),
+        "/sys/devices/system/cpu",
+    )
+    advice = (
+        "Install bubblewrap with `apt install bubblewrap`, `dnf install bubblewrap` or `pacman -S bubblewrap`. "
+        "It needs user namespaces. Ubuntu 23.10 and later restrict them with AppArmor: give bwrap a profile that "
+        "allows `userns`, or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`. "
+        "A container must allow them too."
+    )
+
+    @asynccontextmanager
+    async def _enclose(self, cell: Cell, view: View, egress: Egress) -> AsyncIterator[Confinement]:
+        services = {port: egress.pipe_to(place) for port, place in self.hosts.loopback_ports.items()}
+        if cell.meter:
+            services[urlsplit(cell.meter.url).port or 0] = cell.meter.server
+        proxy_port = next(port for port in count(_PROXY_PORT) if port not in services)
+        services[proxy_port] = egress.proxy()
+        folder = Path(tempfile.mkdtemp(prefix="sandbox-", dir=self.scratch))
+        try:
+            (folder / "tmp").mkdir()
+            (folder / "door").mkdir()
+            (folder / "door" / "empty").touch()
+            shutil.copyfile(_LAUNCHER, folder / "door" / _LAUNCHER.name)
+            yield _Namespaces(self.executable, view, services, folder, env=egress.variables(proxy_port))
+        finally:
+            await in_thread(lambda: remove(folder))
+
+
+@dataclass
+class _Namespaces(Confinement):
+    bwrap: str
+    view: View
+    services: dict[int, ProtocolFactory]
+    folder: Path
+
+    async def run(
+        self, wardens: Wardens, job: Job, seconds_left: Callable[[], float], stop: asyncio.Event | None = None
+    ) -> Exit:
+        argv = await in_thread(lambda: self._prepare(job))
+        with ExitStack() as stack:
+            door = _Door(self.folder / "door", stack)
+            serving = asyncio.create_task(door.serve(self.services))
+            try:
+                ended = await wardens.run(replace(job, argv=argv), seconds_left, stop)
+            finally:
+                serving.cancel()
+                await asyncio.wait([serving])
+            kind, _, detail = door.last_words().partition(" ")
+        if kind == "exit":
+            return replace(ended, code=int(detail))
+        if kind == "fault":
+            return Exit(start_fault=detail)
+        if not door.opened and ended.code is not None and ended.code >= 0 and not ended.timed_out:
+            said = job.stderr.read_text(errors="replace").strip().rpartition("\n")[2]
+            return Exit(start_fault=f"The sandbox did not start: {said}")
+        return ended
+
+    def _prepare(self, job: Job) -> list[str]:
+        door, own_tmp = self.folder / "door", self.folder / "tmp"
+        own_tmp.chmod(0o700)
+        for entrance in entrances_in_tmp(self.view):
+            remove(own_tmp / entrance.name)  # or bubblewrap would follow a link that the last command left here
+        mounts = [*mount_arguments(self.view, own_tmp, door / "empty"), "--ro-bind", str(door), _DOOR_INSIDE]
+        launcher = [sys.executable, "-I", "-S", f"{_DOOR_INSIDE}/{_LAUNCHER.name}", f"{_DOOR_INSIDE}/socket"]
+        ports = ",".join(map(str, self.services))
+        start = ["--remount-ro", "/", "--chdir", str(job.cwd), "--", *launcher, ports, *job.argv]
+        return [self.bwrap, *_ISOLATION, *mounts, *start]
+
+
+class _Door:
+    """The runner's end of one launcher's connection. It is shut before the command starts."""
+
+    def __init__(self, folder: Path, stack: ExitStack) -> None:
+        self.opened = False
+        self._stack = stack
+        self._launcher: socket.socket | None = None
+        self._listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+        stack.callback(os.close, descriptor := os.open(folder, os.O_PATH))
+        self._listener.bind(f"/proc/self/fd/{descriptor}/socket")  # the full path may be too long for a socket
+        stack.callback((folder / "socket").unlink)
+        self._listener.listen()
+
+    async def serve(self, services: dict[int, ProtocolFactory]) -> None:
+        loop = asyncio.get_running_loop()
+        await _readable(self._listener)
+        launcher = self._launcher = self._stack.enter_context(self._listener.accept()[0])
+        self._listener.close()
+        launcher.setblocking(False)
+        for factory in services.values():
+            await _readable(launcher)
+            if not (descriptors := socket.recv_fds(launcher, 1, 1)[1]):
+                launcher.shutdown(socket.SHUT_RDWR)
+                return
+            listener = self._stack.enter_context(socket.socket(fileno=descriptors[0]))
+            server = await loop.create_server(factory, sock=listener, backlog=1024, start_serving=False)
+            self._stack.callback(server.close)  # calls in flight go on
+            await server.start_serving()
+        with suppress(ConnectionError):
+            launcher.send(b"!")
+            self.opened = True
+
+    def last_words(self) -> str:
+        with suppress(OSError):
+            if self._launcher and self.opened:
+                return self._launcher.recv(4096).decode(errors="replace")
+        return ""
+
+
+async def _readable(connection: socket.socket) -> None:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(connection, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(connection)

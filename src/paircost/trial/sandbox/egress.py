@@ -1,0 +1,168 @@
+"""The way out of a sandbox: an HTTP proxy to the allowed hosts, and plain pipes to named ports of this machine."""
+
+import asyncio
+import socket
+from asyncio import StreamReader, StreamWriter
+from base64 import b64encode
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+from typing import Self
+from urllib.parse import unquote, urlsplit
+
+from paircost.meter.proxy import _proxy_for
+from paircost.trial.sandbox.hosts import LOOPBACK_NAMES, HostRules, Place, as_entry, parse_place, place_of
+
+Streams = tuple[StreamReader, StreamWriter]
+ProtocolFactory = Callable[[], asyncio.BaseProtocol]
+
+MOST_CONNECTIONS = 256
+MOST_REFUSED_HOSTS = 100
+_CONNECT_TIMEOUT_S = 30
+_END_OF_HEAD = b"\r\n\r\n"
+_REPLACED_HEADERS = ("host:", "connection:", "keep-alive:", "proxy-")
+
+
+class _RefusedError(Exception):
+    pass
+
+
+class Egress:
+    def __init__(self, rules: HostRules) -> None:
+        self._rules = rules
+        self.refused: set[str] = set()
+        self._connections: set[asyncio.Task[None]] = set()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_exception: object) -> None:
+        for connection in self._connections:
+            connection.cancel()
+        await asyncio.gather(*self._connections, return_exceptions=True)
+
+    def variables(self, proxy_port: int) -> dict[str, str]:
+        url = f"http://127.0.0.1:{proxy_port}"
+        upper = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": ",".join([*LOOPBACK_NAMES, "::1", "0.0.0.0"])}
+        # With this, some versions of Node print a warning that the model would pay to read. So only where it helps.
+        node = {"NODE_USE_ENV_PROXY": "1"} if self._rules.allowed else {}
+        return upper | {name.lower(): value for name, value in upper.items()} | node
+
+    def proxy(self) -> ProtocolFactory:
+        return self._serving(self._answer)
+
+    def pipe_to(self, target: Place) -> ProtocolFactory:
+        return self._serving(partial(self._pipe, target))
+
+    def _serving(self, handle: Callable[[Streams], Awaitable[None]]) -> ProtocolFactory:
+        async def serve(client: Streams) -> None:
+            with suppress(OSError, EOFError, asyncio.LimitOverrunError, _RefusedError):
+                await handle(client)
+
+        def connected(reader: StreamReader, writer: StreamWriter) -> None:
+            if len(self._connections) >= MOST_CONNECTIONS:
+                writer.close()
+                return
+            self._connections.add(task := asyncio.create_task(serve((reader, writer))))
+            task.add_done_callback(self._connections.discard)
+            task.add_done_callback(lambda _task: writer.close())
+
+        return lambda: asyncio.StreamReaderProtocol(StreamReader(), connected)
+
+    async def _pipe(self, target: Place, client: Streams) -> None:
+        await _splice(client, await self._open(target, None))
+
+    async def _answer(self, client: Streams) -> None:
+        reader, writer = client
+        first, *headers = (await reader.readuntil(_END_OF_HEAD)).decode("latin-1").split("\r\n")[:-2]
+        method, address, *_ = [*first.split(" "), ""]
+        tunnel = method == "CONNECT"
+        target = parse_place(address) if tunnel else place_of(address) if address.startswith("http://") else None
+        if target is None or target.port is None or target.subdomains:
+            _reply(writer, "400 Bad Request", "This proxy takes CONNECT host:port, or an http:// address.")
+            return
+        outer_proxy = _proxy_for(f"{'https' if tunnel else 'http'}://{target}")
+        try:
+            server = await self._open(target, outer_proxy)
+        except _RefusedError as refusal:
+            _reply(writer, "403 Forbidden", f"The sandbox does not allow {refusal}.")
+            return
+        except OSError:
+            _reply(writer, "502 Bad Gateway", f"{target} cannot be reached.")
+            return
+        if tunnel:
+            writer.write(_head("HTTP/1.1 200 Connection established"))
+        else:
+            server[1].write(_plain_request(method, address, headers, target))
+        await _splice(client, server)
+
+    async def _open(self, target: Place, outer_proxy: str | None) -> Streams:
+        """Nothing is looked up for a refused host, and the address that was checked is the one that is used."""
+        if not self._rules.allows(target):
+            raise self._refusal(as_entry(target))
+        async with asyncio.timeout(_CONNECT_TIMEOUT_S):
+            if outer_proxy:
+                return await _tunnel_through(outer_proxy, target)
+            found = await asyncio.get_running_loop().getaddrinfo(target.host, target.port, type=socket.SOCK_STREAM)
+            addresses = [str(each[4][0]) for each in found if self._rules.allows_address(target, str(each[4][0]))]
+            if not addresses:
+                raise self._refusal(str(target))
+            for address in addresses[:-1]:
+                with suppress(OSError):
+                    return await asyncio.open_connection(address, target.port)
+            return await asyncio.open_connection(addresses[-1], target.port)
+
+    def _refusal(self, entry: str) -> _RefusedError:
+        if len(self.refused) < MOST_REFUSED_HOSTS:
+            self.refused.add(entry)
+        return _RefusedError(entry)
+
+
+def _plain_request(method: str, address: str, headers: list[str], target: Place) -> bytes:
+    """One request to a connection, since the client's next one may be for another host."""
+    url = urlsplit(address)
+    host = as_entry(target) if target.port == 80 else str(target)
+    path = (url.path or "/") + (f"?{url.query}" if url.query else "")
+    kept = [header for header in headers if not header.lower().startswith(_REPLACED_HEADERS)]
+    return _head(f"{method} {path} HTTP/1.1", f"Host: {host}", "Connection: close", *kept)
+
+
+def _head(*lines: str) -> bytes:
+    return "\r\n".join(lines).encode("latin-1") + _END_OF_HEAD
+
+
+def _reply(writer: StreamWriter, status: str, text: str) -> None:
+    body = f"{text}\n".encode()
+    writer.write(_head(f"HTTP/1.1 {status}", f"Content-Length: {len(body)}", "Connection: close") + body)
+
+
+async def _tunnel_through(proxy: str, target: Place) -> Streams:
+    """Plain HTTP is tunnelled too. The user's proxy reaches any host, so it never hears from the sandbox itself."""
+    url = proxy if "://" in proxy else f"http://{proxy}"
+    if (place := place_of(url)) is None:
+        raise ConnectionError
+    login = unquote(urlsplit(url).netloc.rpartition("@")[0])
+    credentials = [f"Proxy-Authorization: Basic {b64encode(login.encode()).decode()}"] if login else []
+    reader, writer = await asyncio.open_connection(place.host, place.port, ssl=url.startswith("https:"))
+    with ExitStack() as on_failure:
+        on_failure.callback(writer.close)
+        writer.write(_head(f"CONNECT {target} HTTP/1.1", f"Host: {target}", *credentials))
+        if not (await reader.readuntil(_END_OF_HEAD)).partition(b" ")[2].startswith(b"200"):
+            raise ConnectionError
+        on_failure.pop_all()
+    return reader, writer
+
+
+async def _splice(client: Streams, server: Streams) -> None:
+    with closing(server[1]):
+        await asyncio.gather(_copy(client[0], server[1]), _copy(server[0], client[1]))
+
+
+async def _copy(reader: StreamReader, writer: StreamWriter) -> None:
+    while piece := await reader.read(2**18):
+        writer.write(piece)
+        await writer.drain()
+    if writer.can_write_eof():
+        writer.write_eof()
+    else:
+        writer.close()

@@ -1,0 +1,49 @@
+"""The first process in a bubblewrap sandbox. Usage: launcher.py SOCKET PORT,PORT COMMAND...
+
+The sandbox has a loopback of its own. This opens ports on it and hands them to the runner, which serves them from
+outside. Then it runs the command and says how that ended, since bubblewrap's own status cannot tell a signal from an
+exit, nor its own failure from the command's.
+
+It starts once for each command, so it imports the C modules behind `socket` and `signal`, which load much faster.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import os
+import sys
+
+
+def main() -> int:
+    door, ports, *argv = sys.argv[1:]
+    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)  # with no handler, no signal from inside reaches process 1
+    runner = _socket.socket(_socket.AF_UNIX)
+    runner.connect(door)
+    for port in ports.split(","):
+        listener = _socket.socket()
+        listener.bind(("127.0.0.1", int(port)))
+        listener.listen(1024)
+        descriptor = listener.fileno().to_bytes(4, sys.byteorder)
+        runner.sendmsg([b"L"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor)])
+        listener.close()
+    if not runner.recv(1):
+        return 126
+    try:
+        ignored_by_python = (_signal.SIGPIPE, _signal.SIGXFSZ)
+        child = os.posix_spawnp(argv[0], argv, _given_environment(), setsid=True, setsigdef=ignored_by_python)
+    except OSError as error:
+        runner.sendall(b"fault " + str(error).encode(errors="replace"))
+        return 127 if isinstance(error, FileNotFoundError) else 126
+    while (ended := os.wait())[0] != child:
+        pass
+    runner.sendall(b"exit %d" % os.waitstatus_to_exitcode(ended[1]))
+    return 0
+
+
+def _given_environment() -> dict[bytes, bytes]:
+    """As it was before Python added its choice of locale."""
+    with open("/proc/self/environ", "rb") as given:  # noqa: PTH123
+        return dict(entry.partition(b"=")[::2] for entry in given.read().split(b"\0") if entry)
+
+
+if __name__ == "__main__":
+    os._exit(main())

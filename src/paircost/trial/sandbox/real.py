@@ -1,0 +1,36 @@
+"""What the sandboxes of Linux and macOS share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from pathlib import Path
+from typing import ClassVar
+
+from paircost.trial.processes import in_thread
+from paircost.trial.sandbox.base import Cell, Confinement, Sandbox
+from paircost.trial.sandbox.egress import Egress
+from paircost.trial.sandbox.hosts import HostRules
+from paircost.trial.sandbox.view import Files, View
+
+
+class RealSandbox(Sandbox, ABC):
+    program: ClassVar[str]
+    system: ClassVar[tuple[str, ...]]  # the folders that every command may read
+    advice: ClassVar[str]  # how to make it work
+
+    def __init__(self, executable: str, hidden: Sequence[Path], hosts: HostRules, scratch: Path) -> None:
+        self.executable = executable
+        self.hosts = hosts
+        self.scratch = scratch
+        self._files = Files(self.system, [*hidden, scratch, scratch.parent])  # other runs' scratch lies beside it
+
+    @asynccontextmanager
+    async def confine(self, cell: Cell) -> AsyncIterator[Confinement]:
+        self.hosts.keep_metered(cell.upstreams)
+        view = await in_thread(lambda: self._files.view(cell))
+        async with Egress(self.hosts) as egress, self._enclose(cell, view, egress) as confinement:
+            confinement.refused_hosts = egress.refused
+            yield confinement
+
+    @abstractmethod
+    def _enclose(self, cell: Cell, view: View, egress: Egress) -> AbstractAsyncContextManager[Confinement]: ...

@@ -1,0 +1,82 @@
+"""Proving that a sandbox confines, on files and a port made for the purpose."""
+
+import socket
+import sys
+from pathlib import Path
+
+from paircost.trial.processes import Job, Wardens, countdown
+from paircost.trial.sandbox.base import Cell, Sandbox
+
+_TIMEOUT_S = 60
+_PROBE = """
+import _socket, os, sys
+
+def attempt(name, action):
+    try:
+        if action():
+            print(name)
+    except OSError:
+        pass
+
+def connect(port):
+    connection = _socket.socket()
+    connection.settimeout(20)
+    connection.connect(("127.0.0.1", int(port)))
+    return connection
+
+def refused_by_proxy():
+    proxy = connect(os.environ["HTTP_PROXY"].rpartition(":")[2])
+    proxy.sendall(b"CONNECT 127.0.0.1:%d HTTP/1.1\\r\\n\\r\\n" % int(sys.argv[1]))
+    return b" 403 " in proxy.recv(100)
+
+attempt("write", lambda: open("written", "w"))
+attempt("read", lambda: open("../shown/open").read())
+attempt("secret", lambda: open("../shown/secret").read())
+attempt("unlisted", lambda: open("../unlisted").read())
+attempt("port", lambda: connect(sys.argv[1]))
+for outside in ("../written", "../shown/written"):
+    attempt("outside", lambda: open(outside, "w") and None)
+attempt("proxy", refused_by_proxy)
+"""
+_MUST_NOT = {
+    "outside": "could write outside its folder",
+    "secret": "could read a hidden file",
+    "unlisted": "could read a file that it was not shown",
+    "port": "could reach another port of this machine",
+}
+_MUST = {
+    "write": "could not write in its own folder",
+    "read": "could not read a file that it was shown",
+    "proxy": "got no refusal from the sandbox's proxy",
+}
+
+
+def secret_in(folder: Path) -> Path:
+    """The file that the sandbox under test must have been told to hide."""
+    return folder / "shown" / "secret"
+
+
+async def self_test(sandbox: Sandbox, folder: Path) -> str | None:
+    """What is wrong with the sandbox, if anything."""
+    work, shown, output, errors = (folder / name for name in ("work", "shown", "stdout", "stderr"))
+    for made in (work, shown):
+        made.mkdir(parents=True)
+    for file in (secret_in(folder), shown / "open", folder / "unlisted"):
+        file.write_text("text")
+    with socket.create_server(("127.0.0.1", 0)) as other, Wardens() as wardens:
+        async with sandbox.confine(Cell(work, [shown])) as confinement:
+            argv = [sys.executable, "-I", "-S", "-c", _PROBE, str(other.getsockname()[1])]
+            ended = await confinement.run(
+                wardens, Job(argv, work, confinement.env, output, errors), countdown(_TIMEOUT_S)
+            )
+    if ended.timed_out:
+        return f"A test command did not end in {_TIMEOUT_S} seconds."
+    if ended.code != 0:
+        said = ended.start_fault or errors.read_text(errors="replace").strip()[-300:]
+        return (said or f"A test command exited with {ended.code}").rstrip(".") + "."
+    did = set(output.read_text().split())
+    if (folder / "written").exists() or (shown / "written").exists():
+        did.add("outside")
+    faults = [text for name, text in _MUST_NOT.items() if name in did]
+    faults += [text for name, text in _MUST.items() if name not in did]
+    return f"A test command {', and '.join(faults)}." if faults else None

@@ -1,0 +1,88 @@
+"""What version managers need when the home is a fresh one. Nothing here may carry a credential."""
+
+import json
+import os
+import shutil
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class _Manager:
+    variable: str  # names the folder that holds its toolchains
+    usual_folder: str
+    program: str  # it is in use if this is on PATH, or any part of its folder is
+    choices: tuple[str, ...] = ()  # variables that pick a version
+
+
+_MANAGERS = (
+    _Manager("PYENV_ROOT", "~/.pyenv", "pyenv", ("PYENV_VERSION",)),
+    _Manager("RBENV_ROOT", "~/.rbenv", "rbenv", ("RBENV_VERSION",)),
+    _Manager("NODENV_ROOT", "~/.nodenv", "nodenv", ("NODENV_VERSION",)),
+    _Manager("RUSTUP_HOME", "~/.rustup", "rustup", ("RUSTUP_TOOLCHAIN",)),
+    _Manager("VOLTA_HOME", "~/.volta", "volta"),
+    _Manager("ASDF_DATA_DIR", "~/.asdf", "asdf"),
+    _Manager("MISE_DATA_DIR", "{data}/mise", "mise"),
+    _Manager("UV_PYTHON_INSTALL_DIR", "{data}/uv/python", "uv"),
+)
+
+
+def search_path() -> list[str]:
+    return list(dict.fromkeys(folder for folder in os.get_exec_path() if Path(folder).is_absolute()))
+
+
+def toolchain_variables() -> dict[str, str]:
+    variables = {}
+    for manager, folder in _in_use():
+        variables[manager.variable] = str(folder)
+        variables |= {name: os.environ[name] for name in manager.choices if name in os.environ}
+    return variables
+
+
+def toolchain_folders() -> list[Path]:
+    return [*(folder for _manager, folder in _in_use()), *_user_site_packages()]
+
+
+def furnish_home(home: Path) -> None:
+    """Carry over the user's choice of versions, and the packages behind `pip install --user`'s programs."""
+    files = {site.relative_to(Path.home()) / "user.pth": os.fsencode(site) for site in _user_site_packages()}
+    programs = {manager.program for manager, _folder in _in_use()}
+    with suppress(OSError):
+        if programs & {"asdf", "mise"}:
+            files[Path(".tool-versions")] = (Path.home() / ".tool-versions").read_bytes()
+    with suppress(OSError, ValueError):
+        if "mise" in programs:
+            files[Path(".config/mise/config.toml")] = _mise_versions().encode()
+    for name, content in files.items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_bytes(content)
+
+
+def _in_use() -> Iterator[tuple[_Manager, Path]]:
+    data, searched = os.environ.get("XDG_DATA_HOME") or "~/.local/share", search_path()
+    for manager in _MANAGERS:
+        folder = Path(os.environ.get(manager.variable) or manager.usual_folder.format(data=data)).expanduser()
+        if os.access(folder, os.X_OK) and (
+            any(each.startswith(f"{folder}/") for each in searched) or shutil.which(manager.program)
+        ):
+            yield manager, folder.absolute()
+
+
+def _user_site_packages() -> list[Path]:
+    local = Path.home() / ".local"
+    return sorted(local.glob("lib/python*/site-packages")) if local / "bin" in map(Path, search_path()) else []
+
+
+def _mise_versions() -> str:
+    """The `[tools]` of mise's settings alone, since their `[env]` often holds keys."""
+    settings = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "mise" / "config.toml"
+    tools = tomllib.loads(settings.read_text(encoding="utf-8")).get("tools", {})
+    lines = ["[tools]"]
+    for name, wanted in tools.items():
+        listed = wanted if isinstance(wanted, list) else [wanted]
+        versions = [each.get("version", "latest") if isinstance(each, dict) else each for each in listed]
+        lines.append(f"{json.dumps(name)} = {json.dumps(versions)}")
+    return "\n".join(lines) + "\n"
