@@ -2,11 +2,17 @@
 
 from paircost.agents.base import Agent
 from paircost.agents.claude_code import ClaudeCode
+from paircost.agents.codex import Codex
 from paircost.agents.command import AnyCommand
+from paircost.agents.gemini import Gemini
+from paircost.agents.opencode import OpenCode
 from paircost.agents.shell import Shell
 
 AGENTS: dict[str, Agent] = {
     "claude-code": ClaudeCode(),
+    "codex": Codex(),
+    "gemini": Gemini(),
+    "opencode": OpenCode(),
     "shell": Shell(),
     "command": AnyCommand(),
 }

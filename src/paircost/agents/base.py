@@ -74,6 +74,9 @@ class Agent(ABC):
     accepts: ClassVar[frozenset[str]] = frozenset()  # the optional keys of an arm that it can honour
     efforts: ClassVar[tuple[str, ...] | None] = None
 
+    def check(self, arm: Arm) -> None:  # noqa: B027
+        """Refuse an arm that this client would not run as it is written."""
+
     def prepare(self, setting: Setting) -> None:  # noqa: B027
         """Write the client's configuration into the fresh home."""
 

@@ -3,10 +3,19 @@
 from paircost.meter.line import Line
 from paircost.meter.routes import SUBSCRIPTION_VARIABLE
 
+_HOMES = (
+    *("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"),
+    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "OPENCODE_CONFIG_DIR", "OPENCODE_DB"),
+)
+_OTHER_ROUTES = ("CLAUDE_CODE_USE_FOUNDRY", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_GCA", SUBSCRIPTION_VARIABLE)
+
+
+def openai_url(meter_url: str, line: Line) -> str:
+    return meter_url if line.routes["openai"].versioned else f"{meter_url}/v1"
+
 
 def meter_variables(meter_url: str, line: Line) -> dict[str, str]:
     anthropic = line.routes["anthropic"]
-    openai_url = meter_url if line.routes["openai"].versioned else f"{meter_url}/v1"
     if anthropic.subscription:
         anthropic_key = SUBSCRIPTION_VARIABLE
     else:
@@ -17,8 +26,8 @@ def meter_variables(meter_url: str, line: Line) -> dict[str, str]:
         "PAIRCOST_METER_KEY": line.key,
         "ANTHROPIC_BASE_URL": meter_url,
         anthropic_key: line.key,
-        "OPENAI_BASE_URL": openai_url,
-        "OPENAI_API_BASE": openai_url,
+        "OPENAI_BASE_URL": openai_url(meter_url, line),
+        "OPENAI_API_BASE": openai_url(meter_url, line),
         "OPENAI_API_KEY": line.key,
         "GOOGLE_GEMINI_BASE_URL": meter_url,
         "GEMINI_API_KEY": line.key,
@@ -29,7 +38,7 @@ def is_reserved(variable: str) -> bool:
     """Whether setting this variable in an arm would take a client off the meter, or out of its fresh home."""
     return (
         variable.startswith(("PAIRCOST_", "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX"))
-        or variable in ("HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "CLAUDE_CODE_USE_FOUNDRY", SUBSCRIPTION_VARIABLE)
+        or variable in (*_HOMES, *_OTHER_ROUTES)
         or (
             variable.startswith(("ANTHROPIC_", "OPENAI_", "GEMINI_", "GOOGLE_GEMINI_"))
             and variable.endswith(("_BASE_URL", "_API_BASE", "_API_KEY", "_AUTH_TOKEN"))

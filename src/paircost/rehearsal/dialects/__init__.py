@@ -2,6 +2,8 @@
 
 from paircost.rehearsal.dialects.anthropic import AnthropicMessages
 from paircost.rehearsal.dialects.base import Dialect
+from paircost.rehearsal.dialects.gemini import Gemini
 from paircost.rehearsal.dialects.openai_chat import OpenAIChat
+from paircost.rehearsal.dialects.openai_responses import OpenAIResponses
 
-DIALECTS: tuple[Dialect, ...] = (AnthropicMessages(), OpenAIChat())
+DIALECTS: tuple[Dialect, ...] = (AnthropicMessages(), OpenAIChat(), OpenAIResponses(), Gemini())

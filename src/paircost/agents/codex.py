@@ -1,0 +1,96 @@
+"""Codex CLI, in exec mode."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from paircost.agents.base import ClientLog, Launch, Setting
+from paircost.agents.configured import ConfiguredClient
+from paircost.agents.environment import openai_url
+from paircost.agents.first_request import Offer, servers_with_tools, system_text, tool_names
+from paircost.meter.wire.base import Json, table, text
+
+_LISTED_SKILL = re.compile(r"^- .*\(file: .*/([^/\n]+)/SKILL\.md\)$", re.MULTILINE)
+_DEFERRED_SERVER = re.compile(r"^- (mcp__\w+)", re.MULTILINE)
+_FIXED_SETTINGS = {
+    "approval_policy": "never",
+    "sandbox_mode": "danger-full-access",  # paircost's sandbox is around it, as around any other client
+    "allow_login_shell": False,  # /etc/profile would drop the user's toolchains from PATH
+    "project_root_markers": [],  # or a repository above the workspace lends its AGENTS.md and skills
+    "web_search": "disabled",  # it runs at the provider, where no sandbox can keep it from the answer
+    "check_for_update_on_startup": False,
+    "analytics": {"enabled": False},
+    "features": {"plugins": False},  # or it fetches their catalogue at each start
+}
+
+
+class Codex(ConfiguredClient):
+    program = "codex"
+    install = "npm install -g @openai/codex"
+    vendor = "openai"
+    efforts = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent")
+    folder = ".codex"
+    instruction_file = "AGENTS.md"
+    session_field = "thread_id"
+
+    def configure(self, setting: Setting, folder: Path) -> None:
+        equipment = setting.equipment
+        provider = {
+            "name": "paircost",
+            "base_url": openai_url(setting.meter_url, setting.line),
+            "env_key": "PAIRCOST_METER_KEY",
+            "wire_api": "responses",
+            "supports_websockets": False,
+        }
+        # Unless a server is required, the first request does not wait for it, and its failure goes unreported.
+        servers = {name: server.model_dump() | {"required": True} for name, server in equipment.mcp_servers.items()}
+        settings = _FIXED_SETTINGS | {
+            "model": equipment.arm.model,
+            "model_reasoning_effort": equipment.arm.effort,
+            "model_provider": "paircost",
+            "model_providers": {"paircost": provider},
+            "mcp_servers": servers,
+        }
+        lines = [f"{key} = {_toml(value)}\n" for key, value in settings.items() if value is not None]
+        (folder / "config.toml").write_text("".join(lines), encoding="utf-8")
+
+    def launch(self, setting: Setting, prompt: str, session: str | None) -> Launch:
+        equipment = setting.equipment
+        argv = [*equipment.program, "exec", *equipment.arm.args, "--json", "--skip-git-repo-check"]
+        if session:
+            argv += ["resume", session]
+        return Launch([*argv, "-"], {"CODEX_HOME": str(setting.home / self.folder)}, stdin=prompt)
+
+    def offer(self, first_request: Json, servers: Sequence[str]) -> Offer:
+        system = system_text(first_request)
+        namespaces = {*tool_names(first_request), *_DEFERRED_SERVER.findall(system)}
+        offered = servers_with_tools((f"{namespace}__" for namespace in namespaces), servers, _prefix)
+        return Offer({folder: folder for folder in _LISTED_SKILL.findall(system)}, offered)
+
+    def read_turn(self, events: Iterator[Json], offer: Offer, log: ClientLog) -> str:
+        answer = ""
+        for item in (table(event.get("item")) for event in events if event.get("type") == "item.completed"):
+            match item.get("type"):
+                case "agent_message":
+                    answer = text(item.get("text")) or answer
+                case "mcp_tool_call":
+                    log.uses[f"mcp:{item.get('server')}"] += 1
+                case "command_execution" if item.get("status") == "declined":
+                    log.denied_tools.add("exec_command")
+                case "command_execution":
+                    # There is no tool for skills: the model reads the file.
+                    command = str(item.get("command"))
+                    log.uses.update(f"skill:{name}" for name in offer.skills if f"/{name}/SKILL.md" in command)
+        return answer
+
+
+def _prefix(server: str) -> str:
+    return f"mcp__{re.sub(r'[^A-Za-z0-9_]', '_', server)}__"
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_toml(key)} = {_toml(inner)}" for key, inner in value.items()) + "}"
+    # JSON's strings, lists and booleans are TOML too, but for this one control character.
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

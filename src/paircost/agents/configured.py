@@ -1,0 +1,66 @@
+"""What Codex, Gemini CLI and opencode share: a settings folder, JSON events, and no list of what they loaded."""
+
+import re
+import shutil
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from paircost.agents.base import Agent, ClientLog, Setting, json_lines
+from paircost.agents.first_request import Offer
+from paircost.errors import BadInputError
+from paircost.meter.wire.base import Json, text
+from paircost.plan.schema import Arm
+
+# A client would drop the effort of these models, or send one that the API refuses.
+_WITHOUT_EFFORT = re.compile(r"gemini-[12]\.|gpt-[34]")
+
+
+class ConfiguredClient(Agent):
+    accepts = frozenset({"effort", "args", "mcp_servers", "skills", "instructions"})
+    folder: ClassVar[str]  # in the home
+    instruction_file: ClassVar[str]
+    session_field: ClassVar[str]
+
+    def check(self, arm: Arm) -> None:
+        if arm.effort and _WITHOUT_EFFORT.match(str(arm.model)):
+            raise BadInputError(f"{arm.model} has no effort levels. Remove `effort` from its arm.")
+
+    def prepare(self, setting: Setting) -> None:
+        equipment, folder = setting.equipment, setting.home / self.folder
+        self.check(equipment.arm)
+        folder.mkdir(parents=True)
+        for skill in equipment.skills:
+            shutil.copytree(skill, folder / "skills" / skill.name)
+        if equipment.instructions:
+            (folder / self.instruction_file).write_text(equipment.instruction_text, encoding="utf-8")
+        self.configure(setting, folder)
+
+    def read(self, setting: Setting, outputs: Sequence[Path]) -> ClientLog:
+        log, offer = ClientLog(), Offer()
+        if setting.line.starting_parts is not None:
+            offer = self.offer(setting.line.starting_parts, list(setting.equipment.mcp_servers))
+            log.loaded = offer.treatments
+            # These clients make no side call before the main loop's first, and may swap the model without a word.
+            asked = [call.requested_model for call in setting.line.calls if call.requested_model]
+            log.main_models.update(asked[:1])
+        for output in outputs:
+            log.answer = self.read_turn(self._noting_sessions(output, log), offer, log)
+        return log
+
+    def _noting_sessions(self, output: Path, log: ClientLog) -> Iterator[Json]:
+        for event in json_lines(output):
+            if (session := text(event.get(self.session_field))) and session not in log.sessions:
+                log.sessions.append(session)
+            yield event
+
+    @abstractmethod
+    def configure(self, setting: Setting, folder: Path) -> None: ...
+
+    @abstractmethod
+    def offer(self, first_request: Json, servers: Sequence[str]) -> Offer: ...
+
+    @abstractmethod
+    def read_turn(self, events: Iterator[Json], offer: Offer, log: ClientLog) -> str:
+        """Note one prompt's uses and denials in the log, and return its answer."""

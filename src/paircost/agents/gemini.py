@@ -1,0 +1,70 @@
+"""Gemini CLI, in headless mode."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from paircost.agents.base import ClientLog, Launch, Setting
+from paircost.agents.configured import ConfiguredClient
+from paircost.agents.first_request import Offer
+from paircost.meter.wire.base import Json, table, text
+
+_FIXED_SETTINGS: Json = {
+    # Its own check of the key would load a .gemini/.env from the workspace or from any folder above it.
+    "security": {"auth": {"selectedType": "gemini-api-key", "useExternal": True}},
+    "advanced": {"ignoreLocalEnv": True},
+    "context": {"memoryBoundaryMarkers": []},  # or a repository above the workspace lends its GEMINI.md
+    "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+    "privacy": {"usageStatisticsEnabled": False},
+}
+
+
+class Gemini(ConfiguredClient):
+    program = "gemini"
+    install = "npm install -g @google/gemini-cli"
+    vendor = "gemini"
+    efforts = ("minimal", "low", "medium", "high")
+    folder = ".gemini"
+    instruction_file = "GEMINI.md"
+    session_field = "session_id"
+
+    def configure(self, setting: Setting, folder: Path) -> None:
+        arm = setting.equipment.arm
+        servers = {name: server.model_dump() for name, server in setting.equipment.mcp_servers.items()}
+        settings = _FIXED_SETTINGS | {"mcpServers": servers}
+        if arm.effort:
+            config = {"generateContentConfig": {"thinkingConfig": {"thinkingLevel": arm.effort.upper()}}}
+            settings["modelConfigs"] = {"customOverrides": [{"match": {"model": arm.model}, "modelConfig": config}]}
+        (folder / "settings.json").write_text(json.dumps(settings), encoding="utf-8")
+
+    def launch(self, setting: Setting, prompt: str, session: str | None) -> Launch:
+        equipment = setting.equipment
+        argv = [*equipment.program, "--output-format", "stream-json", "--model", str(equipment.arm.model), "--yolo"]
+        # Unlike the variable, this flag takes effect after settings are read, so the fixture's are left out.
+        argv.append("--skip-trust")
+        if session:
+            argv += ["--resume", session]
+        return Launch([*argv, *equipment.arm.args], {"GEMINI_CLI_NO_RELAUNCH": "1"}, stdin=prompt)
+
+    def offer(self, first_request: Json, servers: Sequence[str]) -> Offer:
+        return Offer.with_skill_tool(first_request, "activate_skill", servers, lambda server: f"mcp_{server}_")
+
+    def read_turn(self, events: Iterator[Json], offer: Offer, log: ClientLog) -> str:
+        pieces: list[str] = []
+        calls: dict[str, tuple[str, list[str]]] = {}
+        for event in events:
+            call_id = str(event.get("tool_id"))
+            match event.get("type"):
+                case "message" if event.get("role") == "assistant":
+                    pieces.append(text(event.get("content")) or "")
+                case "tool_use":
+                    pieces.clear()
+                    tool = str(event.get("tool_name"))
+                    treatments = offer.treatments_behind(tool, table(event.get("parameters")))
+                    calls[call_id] = tool, treatments
+                    log.uses.update(treatments)
+                case "tool_result" if call_id in calls and table(event.get("error")).get("type") == "policy_violation":
+                    tool, treatments = calls[call_id]
+                    log.denied_tools.add(tool)
+                    log.denied_treatments.update(treatments)
+        return "".join(pieces)

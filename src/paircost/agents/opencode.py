@@ -1,0 +1,119 @@
+"""opencode, with `run`."""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from paircost.agents.base import ClientLog, Launch, Setting
+from paircost.agents.configured import ConfiguredClient
+from paircost.agents.environment import openai_url
+from paircost.agents.first_request import Offer
+from paircost.errors import BadInputError
+from paircost.meter.routes import maker_of
+from paircost.meter.wire.base import Json, table, text
+from paircost.plan.schema import Arm
+
+_DENIAL = re.compile("The user (has specified a rule which prevents|rejected permission)")
+# The project's settings and other clients' skills are searched for in every folder above the workspace too.
+_TURNED_OFF = ("PROJECT_CONFIG", "EXTERNAL_SKILLS", "MODELS_FETCH", "AUTOUPDATE", "LSP_DOWNLOAD")
+_PROJECT_INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")  # the client reads the first that it finds
+_PROJECT_SKILLS = (".opencode/skills", ".claude/skills", ".agents/skills")
+
+
+class OpenCode(ConfiguredClient):
+    program = "opencode"
+    install = "npm install -g opencode-ai"
+    vendor = "openai"
+    efforts = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+    folder = ".config/opencode"
+    instruction_file = "AGENTS.md"
+    session_field = "sessionID"
+
+    def check(self, arm: Arm) -> None:
+        super().check(arm)
+        if shutil.which("rg", path=arm.env.get("PATH")) is None:
+            raise BadInputError(
+                "opencode needs `rg` on PATH for its search and skill tools, or it downloads one in every trial. "
+                "Install ripgrep."
+            )
+
+    def configure(self, setting: Setting, folder: Path) -> None:
+        name, provider = _provider(setting)
+        instructions = [setting.workspace / name for name in _PROJECT_INSTRUCTIONS]
+        skills = [setting.workspace / name for name in _PROJECT_SKILLS]
+        settings = {
+            "model": f"{name}/{setting.equipment.arm.model}",
+            "enabled_providers": [name],
+            "provider": {name: provider},
+            "instructions": [str(path) for path in instructions if path.is_file()][:1],
+            "skills": {"paths": [str(path) for path in skills if path.is_dir()]},
+            "mcp": {
+                name: {"type": "local", "command": [server.command, *server.args], "environment": server.env}
+                for name, server in setting.equipment.mcp_servers.items()
+            },
+            "share": "disabled",
+            "snapshot": False,
+        }
+        (folder / "opencode.json").write_text(json.dumps(settings), encoding="utf-8")
+        # Without these two, each start installs its plugin library from npm.
+        (folder / "node_modules").mkdir()
+        installed = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
+        (folder / "package-lock.json").write_text(json.dumps(installed), encoding="utf-8")
+
+    def launch(self, setting: Setting, prompt: str, session: str | None) -> Launch:
+        arm = setting.equipment.arm
+        # Without a title, it pays a model to think of one.
+        argv = [*setting.equipment.program, "run", "--format", "json", "--auto", "--title", "trial"]
+        if arm.effort:
+            argv += ["--variant", arm.effort]
+        if session:
+            argv += ["--session", session]
+        return Launch([*argv, *arm.args], {f"OPENCODE_DISABLE_{name}": "1" for name in _TURNED_OFF}, stdin=prompt)
+
+    def offer(self, first_request: Json, servers: Sequence[str]) -> Offer:
+        return Offer.with_skill_tool(first_request, "skill", servers, _prefix)
+
+    def read_turn(self, events: Iterator[Json], offer: Offer, log: ClientLog) -> str:
+        said: list[str] = []
+        for event in events:
+            part = table(event.get("part"))
+            match event.get("type"):
+                case "step_start":
+                    said.clear()
+                case "text":
+                    said.append(text(part.get("text")) or "")
+                case "tool_use":
+                    tool, state = str(part.get("tool")), table(part.get("state"))
+                    treatments = offer.treatments_behind(tool, table(state.get("input")))
+                    log.uses.update(treatments)
+                    if _DENIAL.match(str(state.get("error"))):
+                        log.denied_tools.add(tool)
+                        log.denied_treatments.update(treatments)
+        return "\n".join(said)
+
+
+def _prefix(server: str) -> str:
+    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', server)}_"
+
+
+def _provider(setting: Setting) -> tuple[str, Json]:
+    """A model goes through its maker's own provider, so that it keeps that API's caching and the client's tuning."""
+    arm = setting.equipment.arm
+    thinking: Json = {"reasoningEffort": arm.effort}
+    name, url = "openai", openai_url(setting.meter_url, setting.line)
+    match maker_of(arm.model):
+        case "anthropic":
+            name, url, thinking = "anthropic", f"{setting.meter_url}/v1", {"effort": arm.effort}
+        case "gemini":
+            name, url = "google", f"{setting.meter_url}/v1beta"
+            thinking = {"thinkingConfig": {"thinkingLevel": arm.effort}}
+        case None:
+            name = "openai-compatible"
+    return name, {
+        "npm": f"@ai-sdk/{name}",
+        "options": {"baseURL": url, "apiKey": "{env:PAIRCOST_METER_KEY}"},
+        # The client ignores a variant that it does not know for this model.
+        "models": {arm.model: {"variants": {arm.effort: thinking} if arm.effort else {}}},
+    }
