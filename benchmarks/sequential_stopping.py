@@ -1,7 +1,7 @@
 """The pairs that sequential stopping saves, and how often either design gives a false verdict."""
 
 import numpy as np
-from simulated_costs import NOISES, Targets, arguments, comparisons, real_costs
+from simulated_costs import NOISES, Targets, arguments, comparisons, frame_of, real_costs
 
 import paircost
 
@@ -42,6 +42,17 @@ def no_true_difference(options, runs, random):
         yield from shuffled_labels(options.data, runs, random)
 
 
+def pooled_coverage(runs, random, targets):
+    for workloads in (8, 100):
+        held = 0
+        for _ in range(runs):
+            costs = random.lognormal(0, 0.25, (2, workloads, 30)) * [[[1]], [[0.8]]]
+            (pooled,) = paircost.compare(frame_of(costs), stopping="sequential").pooled
+            held += pooled["interval_pct"][0] <= -20 <= pooled["interval_pct"][1]
+        met = held / runs >= 0.95 - 3 * np.sqrt(0.05 * 0.95 / runs)
+        targets.check(met, f"the pooled interval of {workloads} sequential workloads holds in {held / runs:.1%}")
+
+
 def main():
     options, targets = arguments(__doc__), Targets()
     random = np.random.default_rng(options.seed)
@@ -55,6 +66,7 @@ def main():
             rates.append(len({row["workload"] for row in rows if row["verdict"] != "same"}) / costs.shape[1])
         allowed = 0.05 + 3 * np.sqrt(0.05 * 0.95 / costs.shape[1])
         targets.check(max(rates) <= allowed, f"false verdicts, {name}: fixed {rates[0]:.1%}, sequential {rates[1]:.1%}")
+    pooled_coverage(runs // 20, random, targets)
     targets.finish()
 
 

@@ -86,3 +86,11 @@ def test_the_boundary_spends_five_percent_over_all_looks(pairs):
         for look in look_pairs(design, pairs)
     ]
     assert np.any(at_each_look, axis=0).mean() == pytest.approx(0.05, abs=0.003)
+
+
+def test_the_pooled_row_is_free_of_the_bias_of_many_early_stops():
+    plain, cheap = np.random.default_rng(0).lognormal(0, 0.25, (2, 400, 16))
+    frame = table(*(trial_rows(str(at), plain=plain[at], cheap=0.7 * cheap[at]) for at in range(400)))
+    (pooled,) = analyse(frame, Choices(stopping="sequential")).pooled
+    assert pooled["n"] == 1600
+    assert -33 < pooled["interval_pct"][0] < -30 < pooled["interval_pct"][1] < -27

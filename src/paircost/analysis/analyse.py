@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from paircost.analysis.comparisons import by_workload, compare_arms, pooled
 from paircost.analysis.groups import Floats, Ints, distinct_pairs
-from paircost.analysis.looks import interval_alpha
+from paircost.analysis.looks import FIRST_LOOK, interval_alpha
 from paircost.analysis.matching import Matches
 from paircost.analysis.results import ArmTotal, Comparison, WorkloadProgress
 from paircost.analysis.sequential import stopping_units
@@ -20,6 +20,7 @@ from paircost.sources.frame import TrialFrame
 from paircost.sources.registration import PlannedSize
 from paircost.tabular.printable import printable
 
+_MOST_POOLED_AS_STOPPED = 8
 _BASELINE_NAMES = ("baseline", "control", "base", "plain", "default", "vanilla", "before", "without", "off", "none")
 
 
@@ -66,16 +67,13 @@ def analyse(frame: TrialFrame, choices: Choices) -> Analysis:
     if stops.any():
         trials = recorded.where(recorded.place < np.where(stops, stops, planned_units)[recorded.workload.index])
         matches = Matches.of(trials, baseline, trials.place)
-    # A workload that stopped early keeps its planned weight, or the clearest savings would count the least.
-    weight = planned_units / np.where(stops, stops, planned_units)
-    several = np.count_nonzero(matches.workload.size) > 1
     analysis = Analysis(
         baseline,
         design,
         choices.metric,
         _departures(frame, baseline, design, choices.metric),
         compare_arms(matches, by_workload(matches, alpha), baseline, design, choices.metric),
-        compare_arms(matches, pooled(matches, alpha, weight), baseline, design, choices.metric) if several else [],
+        _pooled_rows(matches, baseline, design, choices.metric, alpha, planned_units, stops),
         arm_totals(trials, baseline),
         _progress(recorded, trials, planned, stops),
     )
@@ -84,6 +82,24 @@ def analyse(frame: TrialFrame, choices: Choices) -> Analysis:
             for row in rows:
                 row["rehearsal"] = True
     return analysis
+
+
+def pools_first_look(design: Design, workloads: int) -> bool:
+    """An early stop's small bias does not average out as noise does, so over many workloads it would dominate."""
+    return design.stopping == "sequential" and workloads > _MOST_POOLED_AS_STOPPED
+
+
+def _pooled_rows(
+    matches: Matches, baseline: str, design: Design, metric: Metric, alpha: Floats, planned_units: Ints, stops: Ints
+) -> list[Comparison]:
+    if np.count_nonzero(matches.workload.size) < 2:
+        return []
+    if pools_first_look(design, matches.workload.count):
+        early = matches.trials.where(matches.trials.place < FIRST_LOOK)
+        matches, stops = Matches.of(early, baseline, early.place), np.minimum(planned_units, FIRST_LOOK)
+    # A workload that stopped early keeps its planned weight, or the clearest savings would count the least.
+    weight = planned_units / np.where(stops, stops, planned_units)
+    return compare_arms(matches, pooled(matches, alpha, weight), baseline, design, metric)
 
 
 def _design(frame: TrialFrame, choices: Choices) -> Design:

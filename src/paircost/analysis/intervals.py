@@ -121,5 +121,5 @@ def influence(units: Units) -> Floats:
 
 
 def _t_quantile(size: Ints, alpha: Floats | float) -> Floats:
-    quantile: Floats = stdtrit(np.where(size > 1, size - 1, np.nan), 1 - alpha / 2)
+    quantile: Floats = -stdtrit(np.where(size > 1, size - 1, np.nan), alpha / 2)
     return quantile

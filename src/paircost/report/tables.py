@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from paircost.analysis.analyse import Analysis
+from paircost.analysis.analyse import Analysis, pools_first_look
+from paircost.analysis.looks import FIRST_LOOK
 from paircost.analysis.results import Comparison
 from paircost.analysis.sensitivity import OTHER_INTERVAL
 from paircost.report.blocks import Block, Heading, Paragraph, Table
@@ -131,4 +132,6 @@ def _stopping_note(analysis: Analysis) -> str:
         note += f" Recorded after a stopping look, and left out: {count(left_out, 'pair')}."
     if any(row["stopped_early"] for row in analysis.workloads):
         note += " A change measured at an early stop tends to be a little too large; its interval allows for that."
+    if pools_first_look(analysis.design, sum(row["recorded_pairs"] > 0 for row in analysis.workloads)):
+        note += f" The pooled row uses each workload's first {FIRST_LOOK} pairs or tasks, which no stop can bias."
     return note
