@@ -11,6 +11,8 @@ from paircost.cli.plan_options import OutOption, PlanArgument, PriorOption
 from paircost.errors import BadInputError, StoppedEarlyError
 
 if TYPE_CHECKING:
+    from paircost.plan.lock import Lock
+    from paircost.plan.study import Study
     from paircost.runner.experiment import RunOptions
 
 _SECONDS = {"h": 3600, "m": 60, "s": 1, "": 1}
@@ -48,9 +50,9 @@ def run_and_report(plan: Path, options: "RunOptions") -> None:
     folder = experiment.folder
     try:
         with ProgressDisplay(options.rehearse) as display:
-            from paircost.report.registration import register
-
-            run_until_interrupted(experiment.run(display, register), "Interrupted. The same command goes on from here.")
+            run_until_interrupted(
+                experiment.run(display, _register), "Interrupted. The same command goes on from here."
+            )
     except StoppedEarlyError as error:
         mark = "[rehearsal] " if options.rehearse else ""
         raise StoppedEarlyError(f"{mark}{error}\nWhat has run so far: paircost report {folder.path}") from None
@@ -65,6 +67,12 @@ def run_and_report(plan: Path, options: "RunOptions") -> None:
     print_report(report)
     sys.stdout.flush()
     print(f"\nThe record is in {folder.path}", file=sys.stderr)
+
+
+def _register(study: "Study", lock: "Lock") -> None:
+    from paircost.report.registration import register
+
+    register(study, lock)
 
 
 def _seconds(duration: str) -> float:

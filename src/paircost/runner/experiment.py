@@ -139,13 +139,9 @@ def _hold_forecast_to_cap(
         pairs, prior = len(lane.pending), forecasts[lane.workload]
         if lane.finished and lane.usd_per_pair is not None:
             watcher.note(f"Forecast: {lane.workload} ${lane.usd_per_pair * pairs:.2f} for the {pairs} pairs left.")
-        elif any(prior.arms.values()):
-            from_priors += prior.least_usd_per_pair * pairs
-            watcher.note(
-                f"Forecast: {lane.workload} ${prior.least_usd_per_pair * pairs:.2f} for {pairs} pairs ({prior})."
-            )
         else:
-            watcher.note(f"Forecast: {lane.workload} has no prior, so its first pair will supply one.")
+            from_priors += prior.least_usd_per_pair * pairs
+            watcher.note(prior.describe(lane.workload, pairs))
     if from_priors and from_priors > budget.left:
         raise StoppedEarlyError(
             f"Not started: the forecast is ${from_priors:.2f}, and ${budget.left:.2f} of the cap is left. "

@@ -39,11 +39,14 @@ class Forecast:
     def least_usd_per_pair(self) -> Decimal:
         return sum((estimate.usd for estimate in self.arms.values() if estimate), Decimal(0))
 
-    def __str__(self) -> str:
-        return "; ".join(
+    def describe(self, workload: str, pairs: int) -> str:
+        if not any(self.arms.values()):
+            return f"Forecast: {workload} has no prior, so its first pair will supply one."
+        trials = "; ".join(
             f"{arm} ${estimate.usd:.4f}, {estimate.basis}" if estimate else f"{arm} has no prior"
             for arm, estimate in self.arms.items()
         )
+        return f"Forecast: {workload} ${self.least_usd_per_pair * pairs:.2f} for {pairs} pairs. A trial: {trials}."
 
 
 def load_prior(paths: Sequence[Path]) -> "TrialFrame | None":

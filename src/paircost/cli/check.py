@@ -1,0 +1,27 @@
+"""`paircost check`."""
+
+from paircost.cli.plan_options import PlanArgument, PriorOption
+from paircost.errors import CheckFailedError
+
+_MOST_FAULTS_SHOWN = 20
+
+
+def check(plan: PlanArgument, prior_from: PriorOption = None) -> None:
+    """Free of charge: validate, prove the gates, test the sandbox, forecast spend and power."""
+    from paircost.cli.progress import ProgressDisplay
+    from paircost.plan.study import load_study
+    from paircost.report.blocks import Heading, Paragraph
+    from paircost.report.planning import power_blocks
+    from paircost.report.terminal import print_blocks
+    from paircost.runner.checkup import check_study
+    from paircost.runner.forecast import load_prior
+    from paircost.runner.interrupts import run_until_interrupted
+
+    study, prior = load_study(plan), load_prior(prior_from or ())
+    checkup = run_until_interrupted(check_study(study, prior, ProgressDisplay(rehearsal=False).note), "Interrupted.")
+    usd_per_pair = {name: forecast.usd_per_pair for name, forecast in checkup.forecasts.items()}
+    passed = [Paragraph(line, "item") for line in checkup.passed]
+    print_blocks([Heading(study.plan.name, 1), *passed, *power_blocks(study, usd_per_pair, prior)])
+    if faults := checkup.faults:
+        rest = [f"and {len(faults) - _MOST_FAULTS_SHOWN:,} more."] if len(faults) > _MOST_FAULTS_SHOWN else []
+        raise CheckFailedError("\n- ".join(["The check failed:", *faults[:_MOST_FAULTS_SHOWN], *rest]))

@@ -1,0 +1,101 @@
+"""Everything about a plan that can be tried free of charge."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import TYPE_CHECKING
+
+from paircost.errors import PaircostError
+from paircost.plan.lock import Lock, make_lock
+from paircost.plan.study import Study
+from paircost.plan.tasks import Task
+from paircost.pricing.book import PriceBook
+from paircost.runner.arms import equip, routes_of
+from paircost.runner.clients import check_arms, client_versions
+from paircost.runner.forecast import Forecast, forecast
+from paircost.runner.gate_proof import gate_faults
+from paircost.runner.locking import checked_lock
+from paircost.runner.setup import open_bench
+from paircost.trial.bench import Bench
+
+if TYPE_CHECKING:
+    from paircost.sources.frame import TrialFrame
+
+
+@dataclass
+class Checkup:
+    passed: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+    forecasts: dict[str, Forecast] = field(default_factory=dict)
+
+    @contextmanager
+    def trying(self) -> Iterator[None]:
+        """One fault does not hide the next."""
+        try:
+            yield
+        except PaircostError as error:
+            self.faults.append(str(error))
+
+
+async def check_study(study: Study, prior: "TrialFrame | None", note: Callable[[str], None]) -> Checkup:
+    check_arms(study)
+    locked = checked_lock(study, {})
+    lock = locked or make_lock(study, {})
+    checkup = Checkup(passed=[f"The plan is valid, and {'matches its lock' if locked else 'not yet locked'}."])
+    with checkup.trying():
+        versions = client_versions(study)
+        checked_lock(study, versions)
+        checkup.passed += [f"{arm} has its client, version {version}." for arm, version in versions.items()]
+    async with AsyncExitStack() as stack:
+        bench = None
+        if study.plan.design.sandbox == "auto":
+            with checkup.trying():
+                bench = await stack.enter_async_context(open_bench(study, lock, study.default_results, sandboxed=True))
+                checkup.passed.append(f"The sandbox, {bench.sandbox.name}, passed its self-test.")
+        bench = bench or await stack.enter_async_context(
+            open_bench(study, lock, study.default_results, sandboxed=False)
+        )
+        for name in study.plan.arms:
+            with checkup.trying():
+                equip(study, name, bench.snapshots)
+            with checkup.trying():
+                routes_of(study, name)
+        for workload, tasks in study.tasks.items():
+            note(f"Proving the gates of {workload}.")
+            await _prove_gates(checkup, bench, workload, tasks, study.plan.design.concurrency)
+    _forecast(checkup, study, lock, prior)
+    checkup.faults = list(dict.fromkeys(checkup.faults))
+    return checkup
+
+
+async def _prove_gates(checkup: Checkup, bench: Bench, workload: str, tasks: Sequence[Task], concurrency: int) -> None:
+    faults_before, waiting = len(checkup.faults), iter(tasks)
+
+    async def work() -> None:
+        for task in waiting:
+            place = workload if len(tasks) == 1 else f"{workload}, task {task.id}"
+            found = await gate_faults(bench, task)
+            checkup.faults += [f"{place}: {fault}" for fault in found]
+
+    async with asyncio.TaskGroup() as workers:
+        for _ in range(min(concurrency, len(tasks))):
+            workers.create_task(work())
+    if len(checkup.faults) == faults_before:
+        solved = "pass on the solution" if tasks[0].solution else "cannot be proved to pass, with no `solution`"
+        checkup.passed.append(
+            f"{workload}: the gates fail on the untouched fixture, answer the same twice, and {solved}."
+        )
+
+
+def _forecast(checkup: Checkup, study: Study, lock: Lock, prior: "TrialFrame | None") -> None:
+    prices, cap = PriceBook(lock.prices), study.plan.limits.cap_usd
+    checkup.forecasts = {name: forecast(study, name, prior, prices) for name in study.tasks}
+    total = Decimal(0)
+    for name, each in checkup.forecasts.items():
+        pairs = study.pairs(name) + study.plan.design.warmup
+        total += each.least_usd_per_pair * pairs
+        checkup.passed.append(each.describe(name, pairs))
+    if total > cap:
+        checkup.faults.append(f"The forecast, ${total:.2f}, is over the cap of ${cap:.2f}, so `run` would not start.")
