@@ -53,10 +53,9 @@ class ResultsFolder:
     def result_document(self) -> Path:
         return self.path / "result.md"
 
-    @property
-    def starting_parts(self) -> Path:
-        """The text behind each fingerprint, in a file named by its digest."""
-        return self.path / "starts"
+    def starting_part(self, digest: str) -> Path:
+        """The text behind a fingerprint."""
+        return self.path / "starts" / f"{digest}.txt"
 
     @property
     def scratch_note(self) -> Path:

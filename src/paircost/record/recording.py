@@ -4,32 +4,33 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 
 from paircost.errors import BadInputError
 from paircost.pricing.tokens import Tokens
 from paircost.record.folder import ResultsFolder
-from paircost.record.rows import Attempt, Call, CallState, LatePrice, Score, Start, Trial
+from paircost.record.rows import Attempt, Call, CallState, InvalidReason, LatePrice, Score, Start, Trial
 from paircost.record.store import Store
 
 
 @dataclass(frozen=True)
 class Spend:
     certain: Decimal = Decimal(0)
-    recorded: Decimal = Decimal(0)  # and the reserve of each call that was in flight when a runner died
+    recorded: Decimal = Decimal(0)  # and the reserve of each call that was in flight when a runner was stopped
     held: Decimal = Decimal(0)  # and the worst case of every other call of unknown cost: what the cap counts
 
     def __add__(self, other: "Spend") -> "Spend":
         return Spend(self.certain + other.certain, self.recorded + other.recorded, self.held + other.held)
 
 
-def trial_spend(calls: Iterable[Call]) -> Spend:
+def trial_spend(calls: Iterable[Call], *, interrupted: bool = False) -> Spend:
     """What one trial's calls cost. A ledger lists the metered calls again, so the two are never added."""
     metered, ledger = Spend(), Decimal(0)
     for call in calls:
         if call.source == "ledger":
             ledger += call.cost_usd
         else:
-            recorded = call.held_usd if call.state is CallState.PENDING else call.cost_usd
+            recorded = call.held_usd if interrupted or call.state is CallState.PENDING else call.cost_usd
             metered += Spend(call.cost_usd, recorded, call.held_usd)
     return Spend(max(metered.certain, ledger), max(metered.recorded, ledger), max(metered.held, ledger))
 
@@ -44,6 +45,10 @@ class RecordedTrial:
     @property
     def counts(self) -> bool:
         return self.attempt.role == "measured" and self.attempt.invalid_reason is None
+
+    @property
+    def spend(self) -> Spend:
+        return trial_spend(self.calls, interrupted=self.attempt.invalid_reason is InvalidReason.INTERRUPTED)
 
     @property
     def metered_calls(self) -> list[Call]:
@@ -66,14 +71,23 @@ class Recording:
     attempts: list[Attempt]
     trials: list[RecordedTrial]
     late_prices: list[LatePrice]
+    folder: ResultsFolder | None = None
 
     @property
     def rehearsal(self) -> bool:
         return self.starts[0].rehearsal
 
+    @cached_property
+    def counted_by_arm(self) -> dict[str, list[RecordedTrial]]:
+        by_arm = defaultdict(list)
+        for recorded in self.trials:
+            if recorded.counts:
+                by_arm[recorded.trial.arm].append(recorded)
+        return dict(sorted(by_arm.items()))
+
     @property
     def spend(self) -> Spend:
-        return sum((trial_spend(trial.calls) for trial in self.trials), Spend())
+        return sum((trial.spend for trial in self.trials), Spend())
 
 
 def read_recording(folder: ResultsFolder) -> Recording:
@@ -91,4 +105,4 @@ def read_recording(folder: ResultsFolder) -> Recording:
         late_prices = list(store.rows(LatePrice))
     if not starts:
         raise BadInputError(f"No run has started in {folder.path}.")
-    return Recording(starts, list(attempts.values()), trials, late_prices)
+    return Recording(starts, list(attempts.values()), trials, late_prices, folder)

@@ -176,6 +176,7 @@ class Call(Row):
     raw_usage: dict[str, Any] | None = None
     provider_cost_usd: Decimal | None = None  # where the reply states its own charge, as OpenRouter's does
     cost_usd: Decimal = Decimal(0)  # what is certain; only a lower bound in the COST_UNKNOWN states
+    reserved_usd: Decimal = Decimal(0)  # its worst case, set aside before it was sent
     held_usd: Decimal = Decimal(0)  # what the call counts for against the cap
     error: str | None = None
 

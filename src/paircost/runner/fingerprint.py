@@ -4,8 +4,9 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
+
+from paircost.record.folder import ResultsFolder
 
 # These differ in every trial, and always by the same number of characters.
 _ALWAYS_DIFFERENT = re.compile(
@@ -14,7 +15,7 @@ _ALWAYS_DIFFERENT = re.compile(
 )
 
 
-def fingerprint(parts: Mapping[str, Any], own_values: Mapping[str, str], kept_in: Path) -> dict[str, str]:
+def fingerprint(parts: Mapping[str, Any], own_values: Mapping[str, str], folder: ResultsFolder) -> dict[str, str]:
     """`own_values` are the trial's own prompt, paths and ids, each with the label that takes its place."""
     digests = {}
     for name, part in parts.items():
@@ -23,8 +24,8 @@ def fingerprint(parts: Mapping[str, Any], own_values: Mapping[str, str], kept_in
             text = text.replace(value, label)
         content = _ALWAYS_DIFFERENT.sub("<varies>", text).encode(errors="replace")
         digests[name] = hashlib.sha256(content).hexdigest()[:16]
-        if not (kept := kept_in / f"{digests[name]}.txt").exists():
-            kept_in.mkdir(exist_ok=True)
+        if not (kept := folder.starting_part(digests[name])).exists():
+            kept.parent.mkdir(exist_ok=True)
             kept.write_bytes(content)
     return digests
 

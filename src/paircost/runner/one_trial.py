@@ -103,7 +103,7 @@ def _write_down(rig: Rig, pair: Pair, trial: Trial, line: Line, ran: AgentRun) -
         trial.id: "<trial>",
         rig.bench.scratch.name: "<scratch>",
     }
-    trial.fingerprint = fingerprint(line.starting_parts or {}, own_values, rig.folder.starting_parts)
+    trial.fingerprint = fingerprint(line.starting_parts or {}, own_values, rig.folder)
 
 
 async def _settle_cost(rig: Rig, pair: Pair, trial: Trial, line: Line) -> Fault | None:

@@ -16,7 +16,7 @@ from paircost.pricing.book import PriceBook
 from paircost.pricing.card import PriceCard
 from paircost.pricing.library import first_list_price
 from paircost.record.folder import ResultsFolder
-from paircost.record.recording import Spend, trial_spend
+from paircost.record.recording import trial_spend
 from paircost.record.rows import Call, LatePrice, Start, Trial
 from paircost.record.store import Store
 from paircost.rehearsal.provider import Provider, serving
@@ -82,8 +82,15 @@ def price_book(study: Study, lock: Lock, store: Store) -> PriceBook:
 
 
 def budget_of(study: Study, store: Store) -> Budget:
-    spend = sum((trial_spend(store.rows(Call, trial_id=trial.id)) for trial in store.rows(Trial)), Spend())
-    return Budget(study.plan.limits.cap_usd, spend.held)
+    """As earlier starts left it."""
+    budget = Budget(study.plan.limits.cap_usd)
+    for trial in store.rows(Trial):
+        calls = list(store.rows(Call, trial_id=trial.id))
+        budget.spent += trial_spend(calls).held
+        budget.headroom = max(
+            [budget.headroom, *(call.reserved_usd - call.held_usd for call in calls if call.held_usd)]
+        )
+    return budget
 
 
 @asynccontextmanager
