@@ -23,7 +23,7 @@ AGENT_PRELUDE = """\
 import http.client, json, os, sys, time
 
 def call(path="/v1/messages", **fields):
-    body = {"model": os.environ["PAIRCOST_MODEL"], "max_tokens": 100, "messages": [], "arm": os.environ.get("ARM")}
+    body = {"model": os.environ.get("PAIRCOST_MODEL"), "max_tokens": 100, "messages": [], "arm": os.environ.get("ARM")}
     connection = http.client.HTTPConnection(os.environ["PAIRCOST_METER_URL"].removeprefix("http://"))
     connection.request("POST", path, json.dumps(body | fields), {"x-api-key": os.environ["PAIRCOST_METER_KEY"]})
     reply = connection.getresponse()

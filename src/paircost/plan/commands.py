@@ -66,7 +66,8 @@ def invocation(
         if _quoting_at(command, found.start()):
             return found[0]
         script = script_named(fill(found[0], values), first=not command[: found.start()].strip())
-        return shlex.quote(str(script)) if script else found[0]
+        # A brace in the path must not be taken for a placeholder.
+        return shlex.quote(str(script)).replace("{", r"'\{'") if script else found[0]
 
     located = _SHELL_WORD.sub(locate, command)
     text, env = _fill_shell(located, values)

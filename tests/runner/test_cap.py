@@ -1,0 +1,92 @@
+"""The cap before the run and before each pair, and a trial's own cap."""
+
+import asyncio
+from collections import Counter
+
+import pytest
+from support.project import RATES
+from support.upstream import message
+
+from paircost.plan.lock import make_lock
+from paircost.plan.study import load_study
+from paircost.pricing.book import PriceBook
+from paircost.runner.forecast import forecast, load_prior
+
+
+def test_a_forecast_over_the_cap_refuses_to_start(project):
+    project.write("prior.csv", "workload,pair,arm,cost_usd\nfix,1,plain,3\nfix,1,new,2.5\n")
+    assert "the forecast is $11.00" in project.run("--prior-from", "prior.csv", status=3).stderr
+    assert project.upstream.seen == [] and not (project.path / "plan.lock.json").exists()
+    assert "over the cap" in project.cli("check", "plan.toml", "--prior-from", "prior.csv", status=1).stderr
+
+
+def test_a_prior_gives_the_same_models_cost_or_else_its_tokens_at_the_new_prices(project):
+    project.run()
+    project.plan(arms={"new": {"model": "dear"}}, prices={"dear": {name: 3 * rate for name, rate in RATES.items()}})
+    project.plan(workloads={"unseen": project.workload()})
+    study, prior = load_study(project.path), load_prior([project.results])
+    prices = PriceBook(make_lock(study, {}).prices)
+
+    assert forecast(study, "fix", prior, prices).describe("fix", 100) == (
+        "Forecast: fix $1.20 for 100 pairs. A trial: plain $0.0030, measured on test-model; "
+        "new $0.0090, from the tokens of test-model at the prices of dear."
+    )
+    assert forecast(study, "unseen", prior, prices).usd_per_pair is None
+
+
+def test_no_pair_starts_that_would_not_fit_and_the_workloads_share_what_there_is(project):
+    workloads = {name: project.workload() for name in ("fix", "second", "third")}
+    project.plan(design={"pairs": 10, "concurrency": 4}, limits={"cap_usd": 0.061}, workloads=workloads)
+    assert "Stopped at the cap" in project.run(status=3).stderr
+    attempts = project.recording().attempts
+    assert all(attempt.invalid_reason is None for attempt in attempts)
+    assert Counter(attempt.workload for attempt in attempts) == dict.fromkeys(workloads, 3)
+
+    project.run(status=3)
+    assert len(project.upstream.calls) == 18, "an earlier start's spend and reserves still count"
+    project.plan(limits={"cap_usd": 1})
+    project.cli("amend", "plan.toml", "--reason", "More money.")
+    project.run()
+    assert len(project.upstream.calls) == 60
+
+
+def test_a_cap_too_small_for_one_call_is_explained(project):
+    project.agent("call(max_tokens=128000)")
+    project.plan(limits={"cap_usd": 1})
+    said = project.run(status=3).stderr
+    assert "too small for one call" in said and "128,000" in said
+    assert (project.reasons(), project.upstream.calls) == (["cap"], [])
+
+
+def test_sixteen_endless_agents_never_pass_the_cap(project):
+    project.agent("while True: call()")
+    project.write("prior.csv", "pair,arm,cost_usd\n1,plain,0.001\n1,new,0.001\n")
+    project.plan(design={"pairs": 16, "concurrency": 16}, limits={"cap_usd": 1})
+    project.run("--prior-from", "prior.csv", status=3)
+    tally = 0.003 * len(project.upstream.calls)
+    assert 0.98 < tally <= 1
+    assert float(project.recording().spend.recorded) == pytest.approx(tally)
+    assert set(project.reasons()) == {"cap"} and len(project.reasons()) == 16
+
+
+def test_a_trial_that_reaches_its_own_cap_is_ended_and_counts(project):
+    project.agent("solve()\nwhile True: call(env=dict(os.environ))")
+    project.plan(design={"pairs": 1}, limits={"trial_cap_usd": 0.0101})
+    project.run()
+    assert [(row["valid"], row["success"], row["ending"], row["cost_usd"]) for row in project.trials()] == [
+        (True, True, "trial_cap", 0.012)
+    ] * 2
+    assert not any(b"0.0101" in call.body for call in project.upstream.calls)
+
+
+def test_time_spent_waiting_for_room_under_the_cap_is_not_the_agents(project):
+    async def slowly(_request, _seen):
+        await asyncio.sleep(1.5)
+        return message()
+
+    project.upstream.answer = slowly
+    project.agent("call(max_tokens=60000); solve()")
+    project.write("prior.csv", "pair,arm,cost_usd\n1,plain,0.003\n1,new,0.003\n")
+    project.plan(design={"pairs": 4, "concurrency": 4}, limits={"cap_usd": 1, "trial_timeout_s": 4.5})
+    project.run("--prior-from", "prior.csv")
+    assert {(each.trial.ending, each.score.success) for each in project.recording().trials} == {("exited", True)}
