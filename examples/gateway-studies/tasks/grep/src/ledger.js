@@ -1,0 +1,1 @@
+exports.refund = function refund(order) { return -order.cents; };

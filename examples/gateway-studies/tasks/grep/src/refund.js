@@ -1,0 +1,3 @@
+const { refund } = require("./ledger");
+
+exports.cancel = (order) => refund(order);

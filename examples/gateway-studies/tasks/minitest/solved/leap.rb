@@ -1,0 +1,3 @@
+def leap?(year)
+  year % 4 == 0 && (year % 100 != 0 || year % 400 == 0)
+end

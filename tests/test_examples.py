@@ -1,0 +1,28 @@
+"""The examples run as their README says, with fewer pairs."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from support.project import need, need_client
+
+STUDIES = Path(__file__).parents[1] / "examples" / "gateway-studies"
+
+
+@pytest.mark.parametrize(("plan", "workloads"), [("short-tasks.toml", 6), ("test-loops.toml", 3)])
+def test_a_gateway_study_rehearses_in_the_sandbox(project, plan, workloads):
+    need_client("claude")
+    for program in ("bwrap", "ruby", "python3"):
+        need(program, "install it with the system's package manager")
+    shutil.copytree(STUDIES, project.path, dirs_exist_ok=True)
+    fewer = re.sub(r"(?m)^pairs = \d+", "pairs = 1", (STUDIES / plan).read_text()).replace("warmup = 1", "warmup = 0")
+    project.write(plan, fewer)
+    project.cli("run", plan, "--rehearse", "--out", project.results)
+
+    trials = project.trials()
+    assert len(trials) == 2 * workloads and all(row["valid"] and row["success"] for row in trials)
+    for row in trials:
+        assert row["cost_basis"] == {"plain": "client", "gateway": "ledger"}[row["arm"]]
+        assert (row["cost_usd"] > row["meter_cost_usd"] + 1e-6) == (row["arm"] == "gateway")
+    assert list((project.root / "tmp").iterdir()) == []
