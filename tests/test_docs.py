@@ -1,0 +1,79 @@
+"""The manual's plans, probes, query and links work as written."""
+
+import re
+import sqlite3
+import subprocess
+import tomllib
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from aiohttp import web
+from support.project import need
+
+from paircost.plan.schema import Plan
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*/README.md")]
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (ROOT / page).read_text())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_plans_are_valid_and_links_lead_somewhere(page):
+    whole = tomllib.loads(blocks("docs/plan.md", "toml")[0])
+    for block in blocks(page, "toml"):
+        part = tomllib.loads(block)
+        arms = {"arms": whole["arms"] | part.get("arms", {})}
+        assert Plan.model_validate(whole | part | arms).workloads
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", linked.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_query_recomputes_the_means(project):
+    project.run()
+    with closing(sqlite3.connect(project.results / "record.sqlite")) as record:
+        rows = record.execute(blocks("docs/record.md", "sql")[0]).fetchall()
+    assert rows == [("fix", "new", 2, 0.003), ("fix", "plain", 2, 0.003)]
+
+
+def probe(project, script):
+    done = subprocess.run(["sh", "-c", script], cwd=project.path, env=project.env, capture_output=True, text=True)
+    return done.stdout if done.returncode == 0 else None
+
+
+def test_the_github_probe_skips_a_deployment_that_has_not_succeeded(project):
+    need("jq", "install it with the system's package manager")
+    project.git("init", "../gateway")
+    project.env["PATH"] = f"{project.root / 'bin'}:{project.env['PATH']}"
+    project.write(
+        "../bin/gh",
+        """#!/bin/sh
+        case $2 in
+          *production) echo '[{"id": 8}, {"id": 7}]' ;;
+          */8/statuses) echo '[{"state": "in_progress"}]' ;;
+          */7/statuses) echo '[{"state": "success"}, {"state": "in_progress"}]' ;;
+          */7) echo '{"id": 7, "sha": "abc1234"}' ;;
+        esac | jq -r "$4"
+        """,
+    )
+    assert probe(project, blocks("docs/gateways.md", "sh")[0]) == "abc1234\n7\n"
+
+
+def test_the_http_probe_fails_unless_it_has_both_fields(project):
+    for program in ("jq", "curl"):
+        need(program, "install it with the system's package manager")
+    answers = iter([{"commit": "abc1234", "deployment": "d1"}, {"deployment": "d1"}])
+
+    async def version(_request, _seen):
+        return web.json_response(next(answers))
+
+    project.upstream.answer = version
+    script = blocks("docs/gateways.md", "sh")[1].replace("https://gateway.example.com", project.upstream.url)
+    assert [probe(project, script), probe(project, script)] == ["abc1234\nd1\n", None]
