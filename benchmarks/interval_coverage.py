@@ -30,7 +30,7 @@ def on_real_costs(data, runs, pairs, random, targets):
     baseline = costs.pop("baseline")
     for arm, tasks in costs.items():
         population = np.array([[np.mean(baseline[task]), np.mean(tasks[task])] for task in tasks]).T
-        ratio, paired_t = of_population(population, len(tasks), runs, random)
+        ratio, paired_t = of_population(population, len(tasks), max(runs, 2_000), random)
         targets.check(ratio >= 89, f"plugin-repeats by task, {arm}: ratio {ratio:.1f}%, paired-t {paired_t:.1f}%")
 
 
