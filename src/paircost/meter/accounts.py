@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from decimal import Decimal
 
 from paircost.meter.budget import Budget, CapError, worst_case
 from paircost.meter.line import Line, Stop
-from paircost.meter.wire.base import Ask, UnreadableUsageError, Wire, billed_tier
-from paircost.pricing.book import PriceBook, undated
+from paircost.meter.wire.base import Ask, UnreadableUsageError, Wire, billed_tier, stated_cost
+from paircost.pricing.book import PriceBook, name_to_price
 from paircost.pricing.card import NoPriceError
 from paircost.record.rows import Call, CallState, now
 from paircost.record.store import RecordWriteError
@@ -49,7 +50,7 @@ class Accounts:
         call.state = state
         if state in (CallState.COMPLETE, CallState.INCOMPLETE):
             self._price(line, call, wire)
-        call.held_usd = _held(call, reserved)
+        call.held_usd = _held(call, wire, reserved)
         if call.state is CallState.FAILED and not wire.finished:
             call.cost_usd = Decimal(0)  # providers do not say whether they bill a reply that ends in an error
         if call.held_usd > reserved:
@@ -66,33 +67,36 @@ class Accounts:
     def _price(self, line: Line, call: Call, wire: Wire) -> None:
         call.raw_usage, call.reported_tier = wire.raw_usage, wire.tier
         if wire.error is not None:
-            call.error = str(wire.error.get("message") or wire.error)[:500]
-        if wire.raw_usage is not None and wire.finished:
-            call.state = CallState.COMPLETE
-        elif wire.error is not None:
             call.state = CallState.FAILED
         elif wire.raw_usage is not None:
-            call.state = CallState.INCOMPLETE
+            call.state = CallState.COMPLETE if wire.finished else CallState.INCOMPLETE
         elif call.state is CallState.COMPLETE:
             call.state = CallState.NO_USAGE
         if wire.raw_usage is None:
             return
         requested = call.requested_model or ""
-        served = requested if wire.model is None or undated(wire.model) == requested else wire.model
         try:
-            call.usage = wire.usage(wire.raw_usage, served, billed_tier(wire.tier or call.requested_tier))
-            call.provider_cost_usd = wire.provider_cost(wire.raw_usage)
-            stated = call.provider_cost_usd
-            call.cost_usd = self._prices.cost(call.usage) if stated is None else stated
+            usages = wire.usage(wire.raw_usage, wire.model or requested, billed_tier(wire.tier or call.requested_tier))
+            call.usage = [replace(usage, model=name_to_price(usage.model, requested)) for usage in usages]
+            call.provider_cost_usd = stated_cost(wire.raw_usage)
         except UnreadableUsageError as error:
             call.state, call.error = CallState.NO_USAGE, f"The reply's usage cannot be priced: {error}."
-        except (NoPriceError, RecordWriteError) as error:
-            call.state, call.error = CallState.UNPRICED, str(error)
-            line.end(Stop("refused" if isinstance(error, NoPriceError) else "record", str(error)))
+            return
+        if call.provider_cost_usd is not None:
+            call.cost_usd = call.provider_cost_usd
+            return
+        if wire.unpriced:
+            call.state, call.error = CallState.UNPRICED, f"No price covers part of the reply: {wire.unpriced}."
+        for usage in call.usage:
+            try:
+                call.cost_usd += self._prices.cost([usage])
+            except (NoPriceError, RecordWriteError) as error:
+                call.state, call.error = CallState.UNPRICED, str(error)
+                line.end(Stop("refused" if isinstance(error, NoPriceError) else "record", str(error)))
 
 
-def _held(call: Call, reserved: Decimal) -> Decimal:
-    if call.state is CallState.FAILED and call.usage:
+def _held(call: Call, wire: Wire, reserved: Decimal) -> Decimal:
+    if call.state is CallState.FAILED and call.usage and (wire.finished or not wire.began_output):
         return call.cost_usd
     if call.state in (CallState.COMPLETE, CallState.FREE, CallState.REFUSED, CallState.REJECTED):
         return call.cost_usd

@@ -7,8 +7,8 @@ from decimal import Decimal
 
 from paircost.meter.wire.base import Ask, billed_tier
 from paircost.pricing.card import MILLION, PriceCard
+from paircost.pricing.limits import DEFAULT_OUTPUT_LIMIT, own_output_limit
 
-DEFAULT_OUTPUT_LIMIT = 128_000
 DEFAULT_CONTEXT_WINDOW = 1_050_000
 _PROVIDERS_OWN_PROMPT_TOKENS = 1_000  # what a provider adds to a request, such as its tool-use instructions
 
@@ -26,7 +26,7 @@ def worst_case(card: PriceCard, model: str, ask: Ask, request_bytes: int) -> Dec
         prompt = max(prompt, window)
     output = ask.output_limit
     if output is None:
-        output = card.max_output_tokens or min(DEFAULT_OUTPUT_LIMIT, window)
+        output = card.max_output_tokens or own_output_limit(model) or min(DEFAULT_OUTPUT_LIMIT, window)
     # A call that asks for a cheaper tier may be served at the standard one.
     tariffs = (card, card.tariff(model, billed_tier(ask.tier)))
     return (
@@ -35,6 +35,7 @@ def worst_case(card: PriceCard, model: str, ask: Ask, request_bytes: int) -> Dec
             for tariff in tariffs
             for rates in (tariff, tariff.for_prompt(prompt))
         )
+        * max(card.factor(model, ask.region), Decimal(1))
         / MILLION
     )
 
@@ -90,9 +91,13 @@ class Budget:
 
     def _explain(self, amount: Decimal) -> str:
         why = (
-            f"A call is sent only if its worst case fits under the cap. This one's is ${amount:.2f}, with every "
+            f"A call is sent only if its worst case fits under the cap. This one's is {_usd(amount)}, with every "
             "output token that the request allows (Claude Code asks for 128,000)"
         )
         if amount > self.cap:
-            return f"The cap of ${self.cap:.2f} is too small for one call. {why}."
-        return f"The cap of ${self.cap:.2f} is reached. {why}, and ${max(self.left, Decimal(0)):.2f} is left."
+            return f"The cap of {_usd(self.cap)} is too small for one call. {why}."
+        return f"The cap of {_usd(self.cap)} is reached. {why}, and {_usd(max(self.left, Decimal(0)))} is left."
+
+
+def _usd(amount: Decimal) -> str:
+    return f"${amount:.2f}" if amount >= Decimal("0.1") or amount == round(amount, 2) else f"${amount:.4f}"

@@ -21,10 +21,14 @@ class UndecodableError(ValueError):
     pass
 
 
+def is_identity(content_encoding: str) -> bool:
+    return content_encoding.strip().lower() in ("", "identity")
+
+
 def decoder_for(content_encoding: str) -> Decoder:
-    name = content_encoding.strip().lower()
-    if name in ("", "identity"):
+    if is_identity(content_encoding):
         return lambda data: iter((data,))
+    name = content_encoding.strip().lower()
     decoder = {"gzip": _Zlib, "x-gzip": _Zlib, "deflate": _Zlib, "zstd": _Zstd, "br": _Brotli}.get(name)
     stream: Any = decoder() if decoder else None
 

@@ -1,12 +1,14 @@
 """Finding a trial's key in a request, and putting the real one in its place."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from urllib.parse import quote
 
 from aiohttp import web
 from multidict import CIMultiDict
 
+from paircost.meter.masking import hide as hide
+from paircost.meter.masking import without_key
 from paircost.meter.routes import Route
 from paircost.meter.wire.base import Vendor
 
@@ -16,7 +18,6 @@ _HOP_BY_HOP = frozenset(
     {"connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer", "transfer-encoding"}
     | {"upgrade", "host", "content-length", "expect"}
 )
-_SHORTEST_KEY_HIDDEN = 8  # a local server's stand-in key, such as "x", would match ordinary text
 
 
 def offered_keys(request: web.BaseRequest) -> list[str]:
@@ -27,7 +28,7 @@ def offered_keys(request: web.BaseRequest) -> list[str]:
 def for_upstream(request: web.BaseRequest, trial_key: str, route: Route) -> CIMultiDict[str]:
     headers = CIMultiDict((name, value) for name, value in request.headers.items() if name.lower() not in _HOP_BY_HOP)
     for name in _KEY_HEADERS:
-        if trial_key in headers.popall(name, [""])[0]:
+        if any(trial_key in value for value in headers.popall(name, [])):
             headers.update(_key_header(name, route))
     headers.update(route.headers)
     return headers
@@ -53,18 +54,5 @@ def path_for_upstream(request: web.BaseRequest, trial_key: str, route: Route) ->
 
 
 def for_client(upstream_headers: Mapping[str, str], route: Route) -> CIMultiDict[str]:
-    return CIMultiDict(
-        (name, without_key(value, route)) for name, value in upstream_headers.items() if name.lower() not in _HOP_BY_HOP
-    )
-
-
-def without_key(text: str, route: Route) -> str:
-    """Providers quote a key that they refuse, and clients log what providers say."""
-    return hide(text, (route.key, *route.headers.values()))
-
-
-def hide(text: str, secrets: Iterable[str | None]) -> str:
-    for secret in secrets:
-        if secret and len(secret) >= _SHORTEST_KEY_HIDDEN:
-            text = text.replace(secret, "[hidden]")
-    return text
+    kept = ((name, value) for name, value in upstream_headers.items() if name.lower() not in _HOP_BY_HOP)
+    return CIMultiDict((name, without_key(value, route)) for name, value in kept)

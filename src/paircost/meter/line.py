@@ -40,7 +40,7 @@ class Line:
         self.stopped = asyncio.Event()
         self.open = True
         self.in_flight: set[asyncio.Task[Any]] = set()
-        self._waiters = 0
+        self.queued: set[asyncio.Task[Any]] = set()  # those of them that wait for room under the cap
         self._waited_s = 0.0
         self._waiting_since = 0.0
 
@@ -51,7 +51,7 @@ class Line:
     @property
     def waited_s(self) -> float:
         """Time spent waiting for room under the cap, which is not the agent's doing."""
-        return self._waited_s + (time.monotonic() - self._waiting_since if self._waiters else 0)
+        return self._waited_s + (time.monotonic() - self._waiting_since if self.queued else 0)
 
     def end(self, stop: Stop) -> None:
         # A trial that reached its own cap would count, so any other reason outranks that one.
@@ -62,9 +62,11 @@ class Line:
     @contextmanager
     def waiting(self) -> Iterator[None]:
         self._waited_s, self._waiting_since = self.waited_s, time.monotonic()
-        self._waiters += 1
+        task = asyncio.current_task()
+        assert task is not None
+        self.queued.add(task)
         try:
             yield
         finally:
             self._waited_s, self._waiting_since = self.waited_s, time.monotonic()
-            self._waiters -= 1
+            self.queued.remove(task)

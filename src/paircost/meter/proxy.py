@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -18,8 +19,8 @@ from paircost.meter.headers import for_upstream, offered_keys, own_request, path
 from paircost.meter.line import Line, Stop
 from paircost.meter.relay import Relay, error_reply
 from paircost.meter.routes import Route, is_local
-from paircost.meter.wire import is_free, wire_for
-from paircost.meter.wire.base import Json, Vendor, table
+from paircost.meter.wire import can_be_bounded, is_free, wire_for
+from paircost.meter.wire.base import Json, Vendor, Wire, table, text
 from paircost.record.rows import Call, CallState
 
 LARGEST_REQUEST_BYTES = 64 * 1024 * 1024
@@ -41,6 +42,8 @@ class Meter:
     def revoke(self, line: Line) -> None:
         line.open = False
         self._lines.pop(line.key, None)
+        for call in line.queued:
+            call.cancel()
 
     async def disconnect(self, line: Line, patience_s: float) -> None:
         """Revoke the key, and read the calls in flight to their end, since they are billed all the same."""
@@ -77,8 +80,8 @@ class Meter:
             return error_reply(401, _NO_KEY)
         if "websocket" in request.headers.get("Upgrade", "").lower():
             return error_reply(426, "WebSockets are not metered. Use HTTP.")  # on 426 Codex falls back at once
-        if ".." in request.path.replace("\\", "/").split("/"):
-            return error_reply(400, "A path may not hold `..`.")
+        if not request.rel_url.raw_path.startswith("/") or ".." in re.split(r"[/\\;]", request.path):
+            return error_reply(400, "A path must start with `/`, and may not hold `..`.")
         try:
             body = await _read(request)
             plain = decode_whole(body, request.headers.get("Content-Encoding", ""), LARGEST_REQUEST_BYTES)
@@ -97,29 +100,21 @@ class Meter:
             line.in_flight.discard(task)
 
     async def _call(self, request: web.BaseRequest, line: Line, body: bytes, plain: bytes) -> web.StreamResponse:
-        wire = wire_for(request.path)
-        route = line.routes["anthropic" if "anthropic-version" in request.headers else wire.vendor]
-        call = Call(trial_id=line.trial_id, api=wire.vendor, path=request.path, request_bytes=len(plain))
+        path = text(request.path) or ""
+        free = is_free(request.method, path, body)
+        wire = wire_for(path, {} if free else _parse(plain))
+        route = line.routes[_api_of(request, wire)]
+        call = Call(trial_id=line.trial_id, api=wire.vendor, path=path, request_bytes=len(plain))
         call.subagent = "x-claude-code-agent-id" in request.headers
         relay = Relay(request, line, route, call, wire)
         headers = for_upstream(request, line.key, route)
-        free = is_free(request.method, request.path)
         try:
-            if route.lacks_key and not free:
-                wanted = " or ".join(route.key_variables)
-                raise RefusalError(Stop("refused", f"There is no key for {route.upstream}. Set {wanted}."))
             if not free:
-                asked = _parse(plain)
-                ask = wire.ask(asked)
-                if ask.model is None or request.method != "POST":
-                    call.error = f"{request.method} {request.path} names no model, so it cannot be priced."
-                    return error_reply(403, call.error)
-                call.requested_model, call.requested_tier = ask.model, ask.tier
-                await self._accounts.admit(line, call, ask, ask.model)
-                if line.starting_parts is None:
-                    line.starting_parts = wire.starting_parts(asked)
-                if changed := wire.with_usage_requested(asked):
-                    body, relay.hide_usage = json.dumps(changed, separators=(",", ":")).encode(), True
+                if obstacle := await self._admit(relay):
+                    call.error = obstacle
+                    return error_reply(403, obstacle)
+                if changed := wire.with_usage_requested(plain):
+                    body, relay.hide_usage = changed, True
                     headers.popall("Content-Encoding", None)
             target = route.url(path_for_upstream(request, line.key, route))
             return await relay.run(self._session, target, headers, body, _proxy_for(route.upstream))
@@ -133,6 +128,25 @@ class Meter:
             return error_reply(401, _NO_KEY)
         finally:
             self._accounts.settle(line, call, wire, CallState.FREE if free else relay.state)
+
+    async def _admit(self, relay: Relay) -> str | None:
+        """Returns why this one call is not sent. What ends the whole line is raised."""
+        request, line, route, call = relay.request, relay.line, relay.route, relay.call
+        if route.lacks_key:
+            wanted = " or ".join(route.key_variables)
+            raise RefusalError(Stop("refused", f"There is no key for {route.upstream}. Set {wanted}."))
+        ask = relay.wire.ask()
+        if not can_be_bounded(request.method, request.path):
+            return f"What {request.method} {call.path} costs is not in its reply, so it cannot be metered."
+        if ask.model is None:
+            return f"{request.method} {call.path} names no model, so it cannot be priced."
+        call.requested_model, call.requested_tier = ask.model, ask.tier
+        await self._accounts.admit(line, call, ask, ask.model)
+        if request.transport is None:
+            return "The client left before the call was sent."
+        if line.starting_parts is None:
+            line.starting_parts = relay.wire.starting_parts()
+        return None
 
 
 @asynccontextmanager
@@ -169,9 +183,16 @@ async def _read(request: web.BaseRequest) -> bytes:
     return b"".join(pieces)
 
 
+def _api_of(request: web.BaseRequest, wire: Wire) -> Vendor:
+    """Side endpoints, such as the list of models, have the same path in more than one API."""
+    if "anthropic-version" in request.headers:
+        return "anthropic"
+    return "gemini" if "x-goog-api-key" in request.headers or request.path.startswith("/v1beta/") else wire.vendor
+
+
 def _parse(body: bytes) -> Json:
     with suppress(ValueError, RecursionError):
-        return table(json.loads(body))
+        return table(json.loads(body.decode(errors="replace")))
     return {}
 
 

@@ -1,28 +1,31 @@
 """One call's way to the upstream and back."""
 
-import time
+import json
 from contextlib import suppress
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
-from math import isfinite
 
 import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
 
-from paircost.meter.encoding import UndecodableError, decode_whole, decoder_for
-from paircost.meter.headers import for_client, without_key
-from paircost.meter.line import Line, Stop
+from paircost.meter.encoding import UndecodableError, decode_whole
+from paircost.meter.failures import status_of_event, stop_for
+from paircost.meter.headers import for_client
+from paircost.meter.line import Line
+from paircost.meter.masking import KeyMask, without_key
+from paircost.meter.passage import Outlet, Passage
 from paircost.meter.reply import LONGEST_DOCUMENT_BYTES, ReplyReader
 from paircost.meter.routes import Route
-from paircost.meter.wire.base import Wire
+from paircost.meter.wire.base import Json, Wire, text
 from paircost.record.rows import Call, CallState
 
-_NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
-# Providers send these with 400 or 429, yet they say nothing about the arm, and waiting does not help.
-_KEY_CANNOT_PAY = ("insufficient_quota", "API_KEY_INVALID", "credit balance is too low", "specified API usage limits")
-_LONGEST_RATE_WAIT_S = 15 * 60
+_NEVER_SENT = (
+    *(aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError),
+    *(aiohttp.ClientHttpProxyError, aiohttp.InvalidURL),
+)
+_GATEWAY_GAVE_UP = (504, 524)  # the model behind it may have gone on, and be billed
+_LONGEST_ERROR = 500
 
 
 def error_reply(status: int, message: str, *, retry: bool = False) -> web.Response:
@@ -41,7 +44,6 @@ class Relay:
     wire: Wire
     hide_usage: bool = False
     state: CallState = CallState.REFUSED  # how far the call has come, should it be cut off there
-    _client_present: bool = True
 
     async def run(
         self, session: aiohttp.ClientSession, target: str, headers: CIMultiDict[str], body: bytes, proxy: str | None
@@ -54,7 +56,7 @@ class Relay:
             )
         except (aiohttp.ClientError, TimeoutError) as error:
             self.state = CallState.REJECTED if isinstance(error, _NEVER_SENT) else CallState.LOST
-            self.call.error = without_key(f"No reply from {self.route.upstream}: {error or 'timed out'}", self.route)
+            self.call.error = self._for_the_record(f"No reply from {self.route.upstream}: {str(error) or 'timed out'}")
             return error_reply(502, self.call.error, retry=True)
         async with upstream:
             self.call.status = upstream.status
@@ -63,89 +65,64 @@ class Relay:
             return await self._pass_reply(upstream)
 
     async def _pass_error(self, upstream: aiohttp.ClientResponse) -> web.Response:
-        self.state = CallState.REJECTED
+        self.state = CallState.LOST if upstream.status in _GATEWAY_GAVE_UP else CallState.REJECTED
         headers = for_client(upstream.headers, self.route)
         body = b""
         with suppress(aiohttp.ClientError, TimeoutError):
             while len(body) < LONGEST_DOCUMENT_BYTES and (piece := await upstream.content.readany()):
                 body += piece
-        with suppress(UndecodableError):
+        try:
             plain = decode_whole(body, headers.get("Content-Encoding", ""), LONGEST_DOCUMENT_BYTES)
-            said = plain.decode(errors="replace")
-            hidden = without_key(said, self.route)
-            self.call.error = hidden[:500]
-            if hidden != said:
-                body = hidden.encode()
-                headers.popall("Content-Encoding", None)
-        if self.call.requested_model and self.line.stop_on_errors and (stop := self._stop_for(upstream)):
-            self.line.end(stop)
+        except UndecodableError as error:
+            plain = body = f"paircost: The upstream's error cannot be read: {error}.".encode()
+            headers.popall("Content-Encoding", None)
+        said = plain.decode(errors="replace")
+        if (hidden := without_key(said, self.route)) != said:
+            body = hidden.encode()
+            headers.popall("Content-Encoding", None)
+        self._note_error(upstream, upstream.status, hidden)
         # A client that followed a redirect would be calling outside the meter.
         headers.popall("Location", None)
         return web.Response(status=upstream.status, headers=headers, body=body)
 
-    def _stop_for(self, upstream: aiohttp.ClientResponse) -> Stop | None:
-        status, said = upstream.status, self.call.error or ""
-        answered = f"{self.route.upstream} answered {status}: {said}"
-        if status in (401, 402, 403) or any(sign in said for sign in _KEY_CANNOT_PAY):
-            key = f"The key in {self.route.key_variables[0]}" if self.route.key else "A call with no key"
-            return Stop("refused", f"{key} was refused. {answered}")
-        if status < 400:
-            moved_to = without_key(upstream.headers.get("Location", "another address"), self.route)
-            return Stop("refused", f"{self.route.upstream} redirects to {moved_to}. Give `upstream` the final address.")
-        if status != 429:
-            return None
-        wait_s = _retry_after_s(upstream.headers.get("Retry-After"))
-        used_up = upstream.headers.get("anthropic-ratelimit-unified-status") == "rejected"
-        return Stop("rate_limited", answered, wait_s, used_up or (wait_s or 0) > _LONGEST_RATE_WAIT_S)
-
     async def _pass_reply(self, upstream: aiohttp.ClientResponse) -> web.StreamResponse:
         streamed = upstream.content_type == "text/event-stream"
-        filtered = self.hide_usage and streamed
         reply = web.StreamResponse(status=upstream.status, headers=for_client(upstream.headers, self.route))
-        decode = decoder_for(reply.headers.get("Content-Encoding", ""))
-        if filtered:
-            reply.headers.popall("Content-Encoding", None)
-        reader = ReplyReader(self.wire, streamed=streamed, hide_usage=filtered)
-        readable = True
+        reply.content_length = upstream.content_length
+        reader = ReplyReader(self.wire, streamed=streamed, hide_usage=self.hide_usage and streamed)
+        passage, outlet = Passage(reply.headers, reader, KeyMask(self.route)), Outlet(self.request, reply)
         try:
-            await self._send(reply, b"")
+            if "Content-Encoding" not in reply.headers:
+                await outlet.send(b"")  # a client may be timing the headers
             async for data in upstream.content.iter_any():
-                if not filtered:
-                    await self._send(reply, data)
-                try:
-                    for piece in decode(data) if readable else ():
-                        shown = reader.feed(piece)
-                        if filtered:
-                            await self._send(reply, shown)
-                except UndecodableError as error:
-                    readable, self.call.error = False, f"The reply cannot be read: {error}."
+                for shown in passage.feed(data):
+                    await outlet.send(shown)
+                if passage.spoilt:
+                    await outlet.cut()
             self.state = CallState.COMPLETE
         except (aiohttp.ClientError, TimeoutError) as error:
-            self.call.error = without_key(f"The reply was cut: {error or 'timed out'}", self.route)
+            self.call.error = self._for_the_record(f"The reply was cut: {str(error) or 'timed out'}")
         finally:
-            remainder = reader.finish()
-        if filtered:
-            await self._send(reply, remainder)
-        if self.state is not CallState.COMPLETE and self.request.transport:
-            self.request.transport.close()  # without the closing chunk, so that the client sees a cut reply too
+            remainder = passage.finish()
+            self.call.error = passage.unreadable or self.call.error
+            if self.wire.error is not None:
+                self._note_error_event(upstream, self.wire.error)
+        await outlet.send(remainder)
+        if upstream.content.exception():
+            await outlet.cut()
         return reply
 
-    async def _send(self, reply: web.StreamResponse, data: bytes) -> None:
-        """A client that has left is no reason to stop reading: the provider bills the whole reply."""
-        if self._client_present:
-            try:
-                if not reply.prepared:
-                    await reply.prepare(self.request)
-                if data:
-                    await reply.write(data)
-            except ConnectionError:
-                self._client_present = False
+    def _note_error_event(self, upstream: aiohttp.ClientResponse, error: Json) -> None:
+        status = status_of_event(error)
+        if status < 500 and self.wire.raw_usage is None and not self.wire.began_output:
+            self.state, self.call.status = CallState.REJECTED, status
+        self._note_error(upstream, status, json.dumps(error, ensure_ascii=False))
 
+    def _note_error(self, upstream: aiohttp.ClientResponse, status: int, said: str) -> None:
+        self.call.error = self._for_the_record(said)
+        stop = stop_for(self.route, status, self.call.error, upstream.headers)
+        if stop and self.call.requested_model and self.line.stop_on_errors:
+            self.line.end(stop)
 
-def _retry_after_s(header: str | None) -> float | None:
-    if header is not None:
-        for read in (float, lambda date: parsedate_to_datetime(date).timestamp() - time.time()):
-            with suppress(ValueError):
-                if isfinite(seconds := read(header)):
-                    return max(seconds, 0)
-    return None
+    def _for_the_record(self, said: str) -> str:
+        return text(without_key(said, self.route)[:_LONGEST_ERROR]) or ""

@@ -20,7 +20,7 @@ class ReplyReader:
     def __init__(self, wire: Wire, *, streamed: bool, hide_usage: bool = False) -> None:
         self._wire = wire
         self._streamed = streamed
-        self._hide_usage = hide_usage
+        self.hide_usage = hide_usage
         self._pending = bytearray()
         self._head: bytes | None = None  # the start of a document whose middle was dropped
 
@@ -34,7 +34,8 @@ class ReplyReader:
             del self._pending[:end]
         if len(self._pending) > LONGEST_DOCUMENT_BYTES:
             self._head = self._head or bytes(self._pending[:_KEPT_AT_EACH_END])
-            shown += self._pending[:-_KEPT_AT_EACH_END]
+            if self.hide_usage:
+                shown += self._pending[:-_KEPT_AT_EACH_END]
             del self._pending[:-_KEPT_AT_EACH_END]
         return shown
 
@@ -46,13 +47,13 @@ class ReplyReader:
         return remainder
 
     def _read_events(self, events: bytes) -> bytes:
-        if self._head is None and not self._wire.telling.search(events):
-            return events
+        self._wire.began_output = self._wire.began_output or self._wire.output_sign.search(events) is not None
         shown, shown_to = [], 0
         for start, end in self._telling_spans(events):
             event = events[start:end]
-            taken = self._take(event if self._head else b"\n".join(_DATA_LINE.findall(event)))
-            if self._hide_usage and any(map(self._wire.is_usage_only, taken)):
+            # Gemini writes an error into its stream as bare JSON.
+            taken = self._take(event if self._head else b"\n".join(_DATA_LINE.findall(event)) or event)
+            if self.hide_usage and any(map(self._wire.is_usage_only, taken)):
                 shown.append(events[shown_to:start])
                 shown_to = end
         return b"".join([*shown, events[shown_to:]])

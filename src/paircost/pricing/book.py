@@ -15,6 +15,13 @@ def undated(model: str) -> str:
     return _SNAPSHOT_SUFFIX.sub("", model)
 
 
+def name_to_price(served: str, requested: str) -> str:
+    """The requested name, where a reply's differs from it only by a snapshot's date or a provider's prefix."""
+    given, asked = served.rpartition("/")[2], requested.rpartition("/")[2]
+    same = given in (asked, undated(asked)) or undated(given) == asked.removesuffix("-latest")
+    return requested if same else served
+
+
 class PriceBook:
     """Fixed cards, with `look_up` for a model that they do not name. A card once used never changes."""
 

@@ -62,22 +62,37 @@ class Tariff(Rates):
 
 class PriceCard(Tariff):
     tiers: dict[str, Tariff] = {}
+    regions: dict[str, Price] = {}  # a factor on every token rate
     web_searches: Price | None = None  # USD per thousand
     file_searches: Price | None = None
     max_output_tokens: PositiveInt | None = None
     context_window: PositiveInt | None = None
 
+    @property
+    def is_free(self) -> bool:
+        return not self.input and not self.output
+
     def tariff(self, model: str, tier: str | None) -> Tariff:
-        if tier is None:
+        if tier in self.tiers:
+            return self.tiers[tier]
+        if tier is None or self.is_free:
             return self
-        if tier not in self.tiers:
-            raise NoPriceError(model, f"tiers.{tier}")
-        return self.tiers[tier]
+        raise NoPriceError(model, f"tiers.{tier}")
+
+    def factor(self, model: str, region: str | None) -> Decimal:
+        if region in self.regions:
+            return self.regions[region]
+        if region is None or self.is_free:
+            return Decimal(1)
+        raise NoPriceError(model, f"regions.{region}")
 
     def itemise(self, usage: Usage) -> dict[str, Decimal]:
         """USD for each token class and tool fee that the usage holds."""
         rates = self.tariff(usage.model, usage.tier).for_prompt(usage.tokens.prompt)
-        items = [(name, count, rates.of(name), MILLION) for name, count in usage.tokens.by_class().items()]
+        factor = self.factor(usage.model, usage.region)
+        tokens = usage.tokens.by_class().items()
+        items: list[tuple[str, Decimal | int, Decimal | None, int]]
+        items = [(name, count * factor, rates.of(name), MILLION) for name, count in tokens if count]
         items.append(("web_searches", usage.web_searches, self.web_searches, THOUSAND))
         items.append(("file_searches", usage.file_searches, self.file_searches, THOUSAND))
         costs = {}

@@ -20,19 +20,27 @@ _RATE_KEYS = {
     "cache_write_1h": "cache_write_1h_mtok",
 }
 # A card cannot express these charges, so a model that has one counts as unlisted.
-_UNSUPPORTED_CHARGES = ("requests_kcount", "output_reasoning_mtok", "output_citation_mtok")
+_UNSUPPORTED_CHARGES = (
+    *("requests_kcount", "output_reasoning_mtok", "output_citation_mtok", "audio_hours", "input_audio_hours"),
+    *("input_image_mtok", "output_image_mtok", "input_video_mtok", "output_video_mtok"),
+)
+# OpenAI's regional hosts charge more than its list, and the library does not say how much.
+_REGIONAL_HOST = re.compile(r"https://\w+\.api\.openai\.com\b")
+_US_ONLY_FACTOR = Decimal("1.1")
 
 
 def list_price(model: str, on: date, upstream: str | None = None) -> PriceCard | None:
     """The price at the provider that `upstream` names, or else at the model's maker."""
+    if _REGIONAL_HOST.match(upstream or ""):
+        return None
     name = model.lower()
-    provider = provider_at(upstream) or next(
-        (maker for maker in _providers() if maker.model_match and maker.model_match.is_match(name)), None
-    )
-    info = provider.find_model(name, all_providers=_providers()) if provider else None
+    provider = provider_at(upstream) or _maker_of(name)
+    info = provider.find_model(name, all_providers=_providers())
     if info is None or not {name, undated(name)} & {info.id.lower(), *_exact_names(info.match, name)}:
         return None
-    return _card(info, on)
+    if provider.id == "openrouter" and info.id.endswith(":free"):
+        return PriceCard(input=Decimal(0), output=Decimal(0), context_window=info.context_window)
+    return _card(info, on, _claude_regions(info.id) if provider.id == "anthropic" else {})
 
 
 def first_list_price(model: str, on: date, upstreams: Iterable[str | None]) -> PriceCard | None:
@@ -43,6 +51,18 @@ def provider_at(upstream: str | None) -> "Provider | None":
     if upstream is None:
         return None
     return next((provider for provider in _providers() if re.match(provider.api_pattern, upstream)), None)
+
+
+def _maker_of(name: str) -> "Provider":
+    """OpenAI is the last resort, as no rule of the library's claims names such as text-embedding-3-small."""
+    claiming = [maker for maker in _providers() if maker.model_match and maker.model_match.is_match(name)]
+    return claiming[0] if claiming else next(maker for maker in _providers() if maker.id == "openai")
+
+
+def _claude_regions(model: str) -> dict[str, Decimal]:
+    """From Claude 4.6 on, inference in the US alone costs a tenth more. The library leaves that out."""
+    version = tuple(map(int, re.findall(r"\d+", model)[:2]))
+    return {"us": Decimal(1) if version and version < (4, 6) else _US_ONLY_FACTOR}
 
 
 def _providers() -> "list[Provider]":
@@ -63,7 +83,7 @@ def _exact_names(clause: Any, name: str) -> Iterator[str]:
             yield name
 
 
-def _card(info: "ModelInfo", on: date) -> PriceCard | None:
+def _card(info: "ModelInfo", on: date, regions: dict[str, Decimal]) -> PriceCard | None:
     # With off-peak discounts, the peak rate: the hour at which a trial ran must not move its cost.
     hours = [datetime.combine(on, time(hour), UTC) for hour in range(24)]
     peak = max(hours, key=lambda moment: _rate(info.get_prices(moment).input_mtok, 0) or 0)
@@ -73,12 +93,14 @@ def _card(info: "ModelInfo", on: date) -> PriceCard | None:
     tiers = {
         tier: _tariff(info.get_prices(peak, variant.when))
         for variant in info.price_variants or ()
+        if variant.constraint is None or variant.constraint.active(peak)
         for key, tier in variant.when.items()
         if key in ("speed", "service_tier") and tier != "default" and len(variant.when) == 1
     }
     return PriceCard(
         **_tariff(prices),
         tiers=tiers,  # type: ignore[arg-type]
+        regions=regions,
         web_searches=_rate(prices.web_searches_kcount, 0),
         file_searches=_rate(prices.storage_searches_kcount, 0),
         context_window=info.context_window,

@@ -35,3 +35,4 @@ class Usage:
     tier: str | None = None  # None is the standard tier
     web_searches: NonNegativeInt = 0
     file_searches: NonNegativeInt = 0
+    region: str | None = None  # where inference was pinned, if anywhere

@@ -17,7 +17,7 @@ from paircost.meter.accounts import Accounts
 from paircost.meter.budget import Budget
 from paircost.meter.line import Line
 from paircost.meter.proxy import running_meter
-from paircost.meter.routes import USUAL_KEYS, find_routes
+from paircost.meter.routes import OWN_APIS, USUAL_KEYS, Route, find_routes
 from paircost.meter.wire.base import Vendor
 from paircost.plan.fields import upstream_url
 from paircost.pricing.book import PriceBook
@@ -25,9 +25,9 @@ from paircost.pricing.card import PriceCard
 from paircost.pricing.library import first_list_price
 
 _ADDRESS_VARIABLES = {
-    "anthropic": "ANTHROPIC_BASE_URL",
-    "openai": "OPENAI_BASE_URL",
-    "gemini": "GOOGLE_GEMINI_BASE_URL",
+    "anthropic": ("ANTHROPIC_BASE_URL",),
+    "openai": ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
+    "gemini": ("GOOGLE_GEMINI_BASE_URL",),
 }
 _TO_STOP_BY_ITSELF_S = 3
 _PATIENCE_S = 120
@@ -41,18 +41,18 @@ async def run_metered(
     cards: Mapping[str, PriceCard],
 ) -> tuple[int, Line]:
     """The command's exit status, and its calls."""
-    routes = {api: find_routes(os.environ, upstream or _usual_upstream(api), key_env, api)[api] for api in USUAL_KEYS}
+    routes = {api: _route(api, upstream, key_env) for api in USUAL_KEYS}
     if key_env and not routes["anthropic"].key:
         raise BadInputError("--key-env: that variable is not set.")
     line = Line(secrets.token_hex(8), routes, stop_on_errors=False)
-    upstreams = [upstream or _usual_upstream(api) for api in USUAL_KEYS]
+    # A provider that the user chose sells a model before its maker does.
+    sellers = [route.upstream for route in routes.values() if route.upstream not in OWN_APIS.values()]
+    upstreams = sellers if upstream else [*sellers, None]
     prices = PriceBook(cards, lambda model: first_list_price(model, date.today(), upstreams))
-    real_keys = {name for names in USUAL_KEYS.values() for name in names} | {key_env}
     async with running_meter(Accounts(prices, Budget(cap), lambda _call: None)) as meter:
         meter.connect(line)
-        env = {name: value for name, value in os.environ.items() if name not in real_keys}
         try:
-            process = await asyncio.create_subprocess_exec(*command, env=env | meter_variables(meter.url, line))
+            process = await asyncio.create_subprocess_exec(*command, env=_environment(meter.url, line, upstream))
         except OSError as error:
             raise BadInputError(f"Cannot run {command[0]}: {error.strerror}.") from None
         loop = asyncio.get_running_loop()
@@ -61,17 +61,37 @@ async def run_metered(
         ending = asyncio.create_task(_end_when_stopped(line, process.pid))
         status = await process.wait()
         ending.cancel()
+        for interrupt in (signal.SIGINT, signal.SIGTERM):
+            loop.add_signal_handler(interrupt, lambda: [call.cancel() for call in line.in_flight])
         await meter.disconnect(line, _PATIENCE_S)
     return (128 - status if status < 0 else status), line
 
 
-def _usual_upstream(api: Vendor) -> str | None:
-    """Where the command would have called without the meter. Its key is meant for there and nowhere else."""
-    variable = _ADDRESS_VARIABLES[api]
-    try:
-        return upstream_url(os.environ[variable]) if os.environ.get(variable) else None
-    except ValueError as error:
-        raise BadInputError(f"{variable} {error}.") from None
+def _route(api: Vendor, upstream: str | None, key_env: str | None) -> Route:
+    """With no `upstream`, where the command would have called without the meter, and with the same key."""
+    if upstream is None and (variable := _first_set(_ADDRESS_VARIABLES[api])):
+        try:
+            upstream, key_env = upstream_url(os.environ[variable]), _first_set(USUAL_KEYS[api])
+        except ValueError as error:
+            raise BadInputError(f"{variable} {error}.") from None
+    return find_routes(os.environ, upstream, key_env, api)[api]
+
+
+def _first_set(variables: Sequence[str]) -> str | None:
+    return next((name for name in variables if os.environ.get(name)), None)
+
+
+def _environment(meter_url: str, line: Line, upstream: str | None) -> dict[str, str]:
+    real_keys = {name for names in USUAL_KEYS.values() for name in names}
+    real_keys.update(name for route in line.routes.values() for name in route.key_variables)
+    env = {name: value for name, value in os.environ.items() if name not in real_keys}
+    env |= meter_variables(meter_url, line)
+    if upstream is None and _first_set(_ADDRESS_VARIABLES["openai"]):
+        env |= dict.fromkeys(_ADDRESS_VARIABLES["openai"], meter_url)  # the user's address is whole: add no /v1
+    direct = env.get("no_proxy") or env.get("NO_PROXY")
+    if direct != "*":  # an HTTP proxy elsewhere cannot reach the meter
+        env |= dict.fromkeys(("no_proxy", "NO_PROXY"), f"{direct},127.0.0.1" if direct else "127.0.0.1")
+    return env
 
 
 async def _end_when_stopped(line: Line, pid: int) -> None:

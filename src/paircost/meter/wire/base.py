@@ -11,6 +11,7 @@ from paircost.pricing.tokens import Usage
 Json = dict[str, Any]
 Vendor = Literal["anthropic", "openai", "gemini"]
 
+_MOST_TOKENS = 10**12
 _STANDARD_TIERS = frozenset({"standard", "standard_only", "default", "auto", "unspecified", "on_demand"})
 
 
@@ -26,7 +27,8 @@ class Ask:
     tier: str | None
     output_limit: int | None
     choices: int = 1
-    hidden_context: bool = False  # the prompt includes something that the provider stores or fetches
+    hidden_context: bool = False  # the prompt includes something that the provider stores
+    region: str | None = None
 
 
 class Wire(ABC):
@@ -36,19 +38,24 @@ class Wire(ABC):
     endpoint: ClassVar[re.Pattern[str]]
     # Only events in which this matches are parsed. Most of a stream is text, which costs nothing to skip.
     telling: ClassVar[re.Pattern[bytes]]
+    # This shows that the model has begun to write, so that an error after it may still be billed.
+    output_sign: ClassVar[re.Pattern[bytes]]
     # The fields to look for in a reply that is too long to hold.
     reply_keys: ClassVar[tuple[str, ...]]
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, request: Json) -> None:
         self.path = path
+        self.request = request
         self.raw_usage: Json | None = None
         self.model: str | None = None
         self.tier: str | None = None
         self.finished = False  # whether `raw_usage` is the final count
+        self.began_output = False
         self.error: Json | None = None
+        self.unpriced: str | None = None  # something billed that no price card can hold
 
     @abstractmethod
-    def ask(self, request: Json) -> Ask: ...
+    def ask(self) -> Ask: ...
 
     @abstractmethod
     def take(self, event: Json) -> None: ...
@@ -57,18 +64,28 @@ class Wire(ABC):
     def usage(self, raw: Json, model: str, tier: str | None) -> list[Usage]: ...
 
     @abstractmethod
-    def starting_parts(self, request: Json) -> dict[str, Any]:
+    def starting_parts(self) -> dict[str, Any]:
         """A request's `system` prompt, `tools` and `context`."""
 
-    def with_usage_requested(self, request: Json) -> Json | None:
-        """The request with usage asked for, where it would otherwise not be sent."""
+    def with_usage_requested(self, body: bytes) -> bytes | None:
+        """The request's body with usage asked for, where it would otherwise not be sent."""
         return None
 
     def is_usage_only(self, event: Json) -> bool:
         return False
 
-    def provider_cost(self, raw: Json) -> Decimal | None:
+
+def stated_cost(raw: Json) -> Decimal | None:
+    """The charge that a reply states, in whichever API's shape, as OpenRouter's do."""
+    # Other gateways write 0 for a model whose price they do not know.
+    if not isinstance(raw.get("cost"), int | float) or (raw["cost"] == 0 and "is_byok" not in raw):
         return None
+    charges = [raw["cost"]]
+    if raw.get("is_byok"):  # `cost` is then only OpenRouter's fee
+        charges.append(table(raw.get("cost_details")).get("upstream_inference_cost"))
+    if not all(type(charge) in (int, float) and 0 <= charge < 1e6 for charge in charges):
+        raise UnreadableUsageError("its cost fields do not give a whole cost")
+    return sum((Decimal(str(charge)) for charge in charges), Decimal(0))
 
 
 def count(block: Any, *path: str, required: bool = False) -> int:
@@ -79,7 +96,7 @@ def count(block: Any, *path: str, required: bool = False) -> int:
         return 0
     if isinstance(block, float) and block.is_integer():
         block = int(block)
-    if type(block) is not int or block < 0:
+    if type(block) is not int or not 0 <= block < _MOST_TOKENS:
         raise UnreadableUsageError(f"`{'.'.join(path)}` is not a token count")
     return block
 
@@ -91,11 +108,12 @@ def rest(total: int, *subsets: int) -> int:
 
 
 def text(value: object) -> str | None:
-    return value if isinstance(value, str) and value else None
+    # JSON can hold half of a surrogate pair, which the record cannot.
+    return value.encode(errors="replace").decode() if isinstance(value, str) and value else None
 
 
 def positive(value: object) -> int | None:
-    return int(value) if isinstance(value, int | float) and 1 <= value < 1e12 else None
+    return int(value) if isinstance(value, int | float) and 1 <= value < _MOST_TOKENS else None
 
 
 def table(value: object) -> Json:

@@ -3,21 +3,26 @@
 import re
 from typing import Any
 
-from paircost.meter.wire.base import Ask, Json, UnreadableUsageError, Wire, count, positive, rest, table, tables, text
+from paircost.meter.wire.base import Ask, Json, Wire, count, positive, rest, table, tables, text
 from paircost.pricing.tokens import Tokens, Usage
+
+_TRAFFIC_PREFIX = "^(ON_DEMAND|TRAFFIC_TYPE)_"
 
 
 class Gemini(Wire):
     vendor = "gemini"
     endpoint = re.compile(r"/models/([^/:]+):\w+$")
     telling = re.compile(rb'"(?:usageMetadata|finishReason|groundingMetadata|error)"')
+    output_sign = re.compile(rb'"parts"')
     reply_keys = ("modelVersion", "usageMetadata", "finishReason")
 
-    def __init__(self, path: str) -> None:
-        super().__init__(path)
-        self._search_queries: set[str] = set()
+    def __init__(self, path: str, request: Json) -> None:
+        super().__init__(path, request)
+        self._search_queries: set[tuple[str, str]] = set()
+        self._ended = ":stream" not in path
 
-    def ask(self, request: Json) -> Ask:
+    def ask(self) -> Ask:
+        request = self.request
         named = self.endpoint.search(self.path)
         config = table(_either(request, "generationConfig"))
         return Ask(
@@ -29,24 +34,37 @@ class Gemini(Wire):
         )
 
     def take(self, event: Json) -> None:
-        if "error" in event:
-            self.error = table(event["error"])
-        self.model = (text(event.get("modelVersion")) or "").removeprefix("models/") or self.model
-        if "promptTokenCount" in (reported := table(event.get("usageMetadata"))):
-            self.raw_usage = reported  # each chunk has the count so far
-            self.tier = text(reported.get("serviceTier"))
+        if event.get("error"):
+            self.error = table(event["error"]) or event
+        if version := text(event.get("modelVersion")):
+            name = version.removeprefix("models/")
+            self.model = name if f"/{name}:" in self.path else re.sub(r"-00\d$", "", name)
         candidates = tables(event.get("candidates"))
         for candidate in candidates:
-            queries = table(candidate.get("groundingMetadata")).get("webSearchQueries")
-            self._search_queries.update(map(str, filter(None, queries if isinstance(queries, list) else ())))
-        ended = any(part.get("finishReason") for part in (event, *candidates))
+            self._note_grounding(table(candidate.get("groundingMetadata")))
         blocked = "blockReason" in table(event.get("promptFeedback"))
-        self.finished = self.finished or ended or blocked or ":stream" not in self.path
+        self._ended = self._ended or blocked or any(part.get("finishReason") for part in (event, *candidates))
+        if "promptTokenCount" in (reported := table(event.get("usageMetadata"))):
+            self.raw_usage, self.finished = reported, self._ended  # each chunk has the count so far
+            traffic = text(reported.get("trafficType"))  # Vertex AI's word for the tier
+            self.tier = text(reported.get("serviceTier")) or (traffic and re.sub(_TRAFFIC_PREFIX, "", traffic))
+
+    def _note_grounding(self, grounding: Json) -> None:
+        for kind in ("webSearchQueries", "imageSearchQueries"):
+            if isinstance(queries := grounding.get(kind), list):
+                self._search_queries.update((kind, str(query)) for query in queries if query)
+        if any("maps" in chunk for chunk in tables(grounding.get("groundingChunks"))):
+            self.unpriced = "grounding with Google Maps"
+        if grounding.get("retrievalQueries"):
+            self.unpriced = "grounding with a retrieval tool"
 
     def usage(self, raw: Json, model: str, tier: str | None) -> list[Usage]:
-        lists = (*tables(raw.get("promptTokensDetails")), *tables(raw.get("candidatesTokensDetails")))
-        if any(entry.get("modality") == "AUDIO" for entry in lists):
-            raise UnreadableUsageError("audio tokens have rates of their own, which a price card does not hold")
+        given, made = (
+            {str(entry.get("modality")) for entry in tables(raw.get(key)) if entry.get("tokenCount")}
+            for key in ("promptTokensDetails", "candidatesTokensDetails")
+        )
+        for modality in (given & {"AUDIO"}) | (made & {"AUDIO", "IMAGE", "VIDEO"}):
+            self.unpriced = f"{modality.lower()} tokens"
         read = count(raw, "cachedContentTokenCount")
         tokens = Tokens(
             input=rest(count(raw, "promptTokenCount"), read) + count(raw, "toolUsePromptTokenCount"),
@@ -54,12 +72,13 @@ class Gemini(Wire):
             cache_read=read,
         )
         if count(raw, "totalTokenCount") > tokens.prompt + tokens.output:
-            raise UnreadableUsageError("`totalTokenCount` holds tokens that no other field accounts for")
+            self.unpriced = "tokens that are in `totalTokenCount` and in no other field"
         # Gemini 1 and 2 charge once for a grounded prompt, later models for each query.
         searches = len(self._search_queries)
         return [Usage(model, tokens, tier, min(searches, 1) if re.match(r"gemini-[12]\.", model) else searches)]
 
-    def starting_parts(self, request: Json) -> dict[str, Any]:
+    def starting_parts(self) -> dict[str, Any]:
+        request = self.request
         return {
             "system": _either(request, "systemInstruction"),
             "tools": request.get("tools"),

@@ -1,52 +1,49 @@
-"""OpenAI Chat and Responses, their side endpoints, and the cost fields that OpenRouter adds."""
+"""OpenAI Chat and Responses, their side endpoints, and the servers that copy them."""
 
+import json
 import re
-from decimal import Decimal
 from typing import Any
 
-from paircost.meter.wire.base import (
-    Ask,
-    Json,
-    UnreadableUsageError,
-    Wire,
-    count,
-    positive,
-    rest,
-    table,
-    tables,
-    text,
-)
+from paircost.meter.wire.base import Ask, Json, Wire, count, positive, rest, table, tables, text
 from paircost.pricing.tokens import Tokens, Usage
 
 _OUTPUT_LIMITS = ("max_output_tokens", "max_completion_tokens", "max_tokens")
 _STORED_CONTEXT = ("previous_response_id", "conversation")
+_HOSTED_TOOLS = ("web_search", "file_search", "code_interpreter", "image_generation")
+_UNPRICED_ITEMS = {"code_interpreter_call": "a code interpreter's container", "image_generation_call": "an image"}
 
 
 class OpenAI(Wire):
     vendor = "openai"
     endpoint = re.compile("")
-    telling = re.compile(rb'"(?:usage|error)"\s*:\s*[^n\s]|"type"\s*:\s*"error"')
+    telling = re.compile(rb'"(?:usage"\s*:\s*[^n\s]|error"(?!\s*:\s*null))')
+    output_sign = re.compile(rb'"(?:choices|response\.output_)')
     reply_keys = ("model", "service_tier", "usage")
 
-    def __init__(self, path: str) -> None:
-        super().__init__(path)
-        self._tool_calls: list[str | None] = []
+    def __init__(self, path: str, request: Json) -> None:
+        super().__init__(path, request)
+        self._counted_reply: Json = {}
 
-    def ask(self, request: Json) -> Ask:
+    def ask(self) -> Ask:
+        request = self.request
         limits = [limit for key in _OUTPUT_LIMITS if (limit := positive(request.get(key)))]
         return Ask(
             model=text(request.get("model")),
             tier=text(request.get("service_tier")),
             output_limit=0 if self.path.endswith("/embeddings") else max(limits, default=None),
             choices=max(positive(request.get(key)) or 1 for key in ("n", "best_of")),
-            hidden_context=any(request.get(key) for key in _STORED_CONTEXT),
+            hidden_context=any(request.get(key) for key in _STORED_CONTEXT) or "id" in table(request.get("prompt")),
         )
 
-    def with_usage_requested(self, request: Json) -> Json | None:
-        options = table(request.get("stream_options"))
-        if request.get("stream") and self.path.endswith("/completions") and not options.get("include_usage"):
-            return request | {"stream_options": options | {"include_usage": True}}
-        return None
+    def with_usage_requested(self, body: bytes) -> bytes | None:
+        request, options = self.request, table(self.request.get("stream_options"))
+        if not request.get("stream") or not self.path.rstrip("/").endswith("/completions"):
+            return None
+        if "stream_options" not in request:
+            return body.rstrip()[:-1] + b',"stream_options":{"include_usage":true}}'
+        if options.get("include_usage"):
+            return None
+        return json.dumps(request | {"stream_options": options | {"include_usage": True}}).encode()
 
     def is_usage_only(self, event: Json) -> bool:
         return bool(event.get("usage")) and not event.get("choices") and not event.get("error")
@@ -56,26 +53,29 @@ class OpenAI(Wire):
         if event.get("type") == "error" or reply.get("error"):
             self.error = table(reply.get("error")) or reply
         self.model = text(reply.get("model")) or self.model
-        self.tier = text(reply.get("service_tier")) or self.tier
+        if reply.get("service_tier") != "auto":  # which only repeats the request
+            self.tier = text(reply.get("service_tier")) or self.tier
         if reported := table(reply.get("usage")):
-            self.raw_usage = reported
-            self._tool_calls = [text(item.get("type")) for item in tables(reply.get("output")) if _is_charged(item)]
-            # Some servers send a running count with every chunk.
-            running = any("delta" in choice and not choice.get("finish_reason") for choice in _speaking(reply))
-            self.finished = not running and reply.get("status") not in ("queued", "in_progress")
+            self.raw_usage, self._counted_reply = reported, reply
+            self.finished = not _is_running_count(reply) and reply.get("status") not in ("queued", "in_progress")
 
     def usage(self, raw: Json, model: str, tier: str | None) -> list[Usage]:
         prompt_key, output_key = (
             ("prompt_tokens", "completion_tokens") if "prompt_tokens" in raw else ("input_tokens", "output_tokens")
         )
-        details = raw.get(f"{prompt_key}_details")
-        if count(details, "audio_tokens") or count(raw, f"{output_key}_details", "audio_tokens"):
-            raise UnreadableUsageError("audio tokens have rates of their own, which a price card does not hold")
+        details, output_details = raw.get(f"{prompt_key}_details"), raw.get(f"{output_key}_details")
+        if count(details, "audio_tokens") or count(output_details, "audio_tokens"):
+            self.unpriced = "audio"
+        if count(output_details, "image_tokens"):
+            self.unpriced = "an image"
         prompt = count(raw, prompt_key, required=True)
         output = count(raw, output_key, required=not self.path.endswith("/embeddings"))
-        read = count(details, "cached_tokens") or count(raw, "prompt_cache_hit_tokens")
-        written = count(details, "cache_write_tokens")
-        long_lived = count(details, "cache_write_tokens_details", "ttl_12h_tokens")
+        # The later names are those of DeepSeek, Moonshot and LiteLLM.
+        read = count(details, "cached_tokens") or count(raw, "prompt_cache_hit_tokens") or count(raw, "cached_tokens")
+        written = count(details, "cache_write_tokens") or count(raw, "cache_creation_input_tokens")
+        long_lived = count(details, "cache_write_tokens_details", "ttl_12h_tokens") or count(
+            details, "cache_creation_token_details", "ephemeral_1h_input_tokens"
+        )
         tokens = Tokens(
             input=rest(prompt, read, written),
             # Some compatible endpoints count thinking in the total alone.
@@ -84,20 +84,31 @@ class OpenAI(Wire):
             cache_write_5m=rest(written, long_lived),
             cache_write_1h=long_lived,
         )
-        searches = (self._tool_calls.count(kind) for kind in ("web_search_call", "file_search_call"))
-        return [Usage(model, tokens, tier, *searches)]
+        return [Usage(model, tokens, tier, *self._searches(model))]
 
-    def provider_cost(self, raw: Json) -> Decimal | None:
-        if not isinstance(raw.get("cost"), int | float):
-            return None
-        charges = [raw["cost"]]
-        if raw.get("is_byok"):  # `cost` is then only OpenRouter's fee
-            charges.append(table(raw.get("cost_details")).get("upstream_inference_cost"))
-        if not all(type(charge) in (int, float) and 0 <= charge < 1e6 for charge in charges):
-            raise UnreadableUsageError("its cost fields do not give a whole cost")
-        return sum((Decimal(str(charge)) for charge in charges), Decimal(0))
+    def _searches(self, model: str) -> tuple[int, int]:
+        """The web and file searches that bear a fee. Any other hosted tool that bears one is noted as unpriced."""
+        reply = self._counted_reply
+        items, tool_usage = tables(reply.get("output")), table(reply.get("tool_usage"))
+        kinds = [str(item.get("type")) for item in items if _is_charged(item)]
+        web = kinds.count("web_search_call")
+        if "web_search" in tool_usage:
+            web = count(tool_usage, "web_search", "num_requests")
+        elif "web_search_options" in self.request or re.search("-search-(preview|api)", model):
+            web = 1  # Chat's search models search once for every call
+        offered = [str(tool.get("type")) for tool in tables(self.request.get("tools"))]
+        for kind in _UNPRICED_ITEMS.keys() & kinds:
+            self.unpriced = _UNPRICED_ITEMS[kind]
+        if any(table(item.get("environment")).get("type") == "container_reference" for item in items):
+            self.unpriced = "a hosted shell's container"
+        if web and model.startswith("gpt-4") and any(tool.startswith("web_search_preview") for tool in offered):
+            self.unpriced = "a preview web search, whose fee is higher on this model"
+        if "output" not in reply and "choices" not in reply and any(tool.startswith(_HOSTED_TOOLS) for tool in offered):
+            self.unpriced = "hosted tools, in a reply too long for their calls to be counted"
+        return web, kinds.count("file_search_call")
 
-    def starting_parts(self, request: Json) -> dict[str, Any]:
+    def starting_parts(self) -> dict[str, Any]:
+        request = self.request
         items = request.get("messages") or request.get("input")
         if not isinstance(items, list):
             return {"system": request.get("instructions"), "tools": request.get("tools"), "context": items}
@@ -110,13 +121,12 @@ class OpenAI(Wire):
         }
 
 
-def _speaking(reply: Json) -> list[Json]:
-    """The choices of a chunk that still carry output."""
-    return [
-        choice
-        for choice in tables(reply.get("choices"))
-        if any(value for key, value in table(choice.get("delta")).items() if key != "role")
-    ]
+def _is_running_count(chunk: Json) -> bool:
+    """Some servers send the count so far with every chunk. OpenRouter sends the last with an empty choice."""
+    unfinished = [choice for choice in tables(chunk.get("choices")) if not choice.get("finish_reason")]
+    deltas = [table(choice["delta"]) for choice in unfinished if "delta" in choice]
+    speaking = any(value for delta in deltas for key, value in delta.items() if key != "role")
+    return speaking or (bool(deltas) and not chunk["usage"].get("completion_tokens"))
 
 
 def _is_charged(item: Json) -> bool:

@@ -1,0 +1,64 @@
+"""Keeping real keys out of what an upstream says. Providers quote a key that they refuse, and clients log it."""
+
+import json
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from urllib.parse import quote
+
+from paircost.meter.routes import Route
+
+_SHORTEST_KEY_HIDDEN = 8  # a local server's stand-in key, such as "x", would match ordinary text
+_KEY_HEADER = re.compile(r"auth|key|token|secret|pass|cookie|credential", re.IGNORECASE)
+_MORE_THAN_A_WORD = re.compile(r".{16}|\d")
+
+
+def hide(text: str, secrets: Iterable[str | None]) -> str:
+    for spelling in _spellings(tuple(secrets)):
+        text = text.replace(spelling, "[hidden]")
+    return text
+
+
+def without_key(text: str, route: Route) -> str:
+    return hide(text, (route.key, *route.headers.values()))
+
+
+class KeyMask:
+    """Stars out a route's keys in a reply, however it is split. Its length stays the same."""
+
+    def __init__(self, route: Route) -> None:
+        # This is the model's work, so a tenant's name, or a stand-in key such as "anything", must stay in it.
+        keys = (route.key, *(value for name, value in route.headers.items() if _KEY_HEADER.search(name)))
+        self._keys = [key.encode() for key in _spellings(keys) if _MORE_THAN_A_WORD.search(key)]
+        self.held = b""  # an ending that may turn out to be the start of a key
+        self.found = False
+
+    def feed(self, data: bytes) -> bytes:
+        data = self.held + data
+        for key in self._keys:
+            if key in data:
+                data, self.found = data.replace(key, b"*" * len(key)), True
+        safe = min((_start_of_a_cut_key(data, key) for key in self._keys), default=len(data))
+        self.held = data[safe:]
+        return data[:safe]
+
+
+def _start_of_a_cut_key(data: bytes, key: bytes) -> int:
+    at = max(0, len(data) - len(key) + 1)
+    while (at := data.find(key[0], at)) >= 0:
+        if key.startswith(data[at:]):
+            return at
+        at += 1
+    return len(data)
+
+
+@lru_cache(maxsize=256)
+def _spellings(secrets: tuple[str | None, ...]) -> list[str]:
+    """Each secret, with and without a scheme such as `Bearer`, as text, JSON and a URL would hold it."""
+    spellings = set()
+    for whole in filter(None, secrets):
+        for secret in (whole, whole.rpartition(" ")[2]):
+            if len(secret) >= _SHORTEST_KEY_HIDDEN:
+                escaped = json.dumps(secret)[1:-1]
+                spellings |= {secret, escaped, escaped.replace("/", r"\/"), quote(secret, safe="")}
+    return sorted(spellings, key=len, reverse=True)

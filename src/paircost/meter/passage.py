@@ -1,0 +1,95 @@
+"""A successful reply on its way to the client: read, checked for keys, and passed on."""
+
+from collections.abc import Iterator
+
+from aiohttp import web
+from multidict import CIMultiDict
+
+from paircost.meter.encoding import UndecodableError, decoder_for, is_identity
+from paircost.meter.masking import KeyMask
+from paircost.meter.reply import ReplyReader
+
+
+class Passage:
+    """Compressed bytes pass as they came, once what they decode to is known to hold no key."""
+
+    def __init__(self, headers: CIMultiDict[str], reader: ReplyReader, mask: KeyMask) -> None:
+        encoding = headers.get("Content-Encoding", "")
+        self.headers = headers
+        self.unreadable: str | None = None
+        self.spoilt = False  # the client cannot be given the rest
+        self._reader = reader
+        self._mask = mask
+        self._decode = decoder_for(encoding)
+        self._compressed = not is_identity(encoding)
+        self._withheld = bytearray()
+        self._begun = False
+        if reader.hide_usage:
+            self._send_decoded()
+
+    def feed(self, data: bytes) -> Iterator[bytes]:
+        """What the client may have now. `headers` are final once this has given anything."""
+        try:
+            for piece in () if self.unreadable else self._decode(data):
+                text = self._mask.feed(piece)
+                shown = self._reader.feed(text)
+                if self._compressed and self._mask.found and not self._begun:
+                    self._send_decoded()
+                self._begun = self._begun or bool(text)
+                if not self._compressed and text:
+                    yield shown if self._reader.hide_usage else text
+        except UndecodableError as error:
+            self.unreadable = f"The reply cannot be read: {error}."
+        if not self._compressed:
+            self.spoilt = self.unreadable is not None
+            return
+        self._withheld += data
+        if self.unreadable:
+            yield self._mask.feed(self._release())
+        elif self._mask.found:
+            self.spoilt = True  # there is no editing a compressed stream that has begun
+            self._withheld.clear()
+        elif self._begun and not self._mask.held:
+            yield self._release()
+
+    def finish(self) -> bytes:
+        held = self._mask.held
+        shown = self._reader.feed(held) + self._reader.finish()
+        if self._compressed:
+            return held if self.unreadable else self._release()
+        return shown if self._reader.hide_usage else held
+
+    def _release(self) -> bytes:
+        released, self._withheld = bytes(self._withheld), bytearray()
+        return released
+
+    def _send_decoded(self) -> None:
+        self._compressed = False
+        for name in ("Content-Encoding", "Content-Length"):
+            self.headers.popall(name, None)
+
+
+class Outlet:
+    """A client that has left is no reason to stop reading: the provider bills the whole reply."""
+
+    def __init__(self, request: web.BaseRequest, reply: web.StreamResponse) -> None:
+        self._request = request
+        self._reply = reply
+        self._open = True
+
+    async def send(self, data: bytes) -> None:
+        if self._open:
+            try:
+                if not self._reply.prepared:
+                    await self._reply.prepare(self._request)
+                if data:
+                    await self._reply.write(data)
+            except ConnectionError:
+                self._open = False
+
+    async def cut(self) -> None:
+        """Close without the last chunk, so that the client sees a cut reply."""
+        await self.send(b"")
+        self._open = False
+        if self._request.transport:
+            self._request.transport.close()

@@ -1,0 +1,179 @@
+"""The cap's last layer: each call reserves its worst case."""
+
+import asyncio
+import json
+import random
+from decimal import Decimal
+
+import pytest
+from meter.replies import APIS, error_event, plain, reply, request, stream, usage
+from support.project import RATES
+
+from paircost.meter.budget import worst_case
+from paircost.meter.wire import wire_for
+from paircost.pricing.card import PriceCard
+from paircost.record.rows import Call, CallState
+
+CARD = PriceCard(**RATES)
+TWENTY_CENTS = request("anthropic", model="output-only", limit=20_000)
+
+
+def bound(path, body, card=CARD):
+    ask = wire_for(path.partition("?")[0], body).ask()
+    return worst_case(card, ask.model, ask, len(json.dumps(body)))
+
+
+def held_up(bench, output):
+    """Make each call wait for the event that is returned, and then cost this many output tokens."""
+    go = asyncio.Event()
+
+    async def answer(_seen):
+        await go.wait()
+        return reply("anthropic", False, usage("anthropic", 0, output), "output-only")
+
+    bench.answer = answer
+    return go
+
+
+@pytest.mark.parametrize(
+    ("output", "statuses", "spent"), [(20_000, [200, 402, 402, 402], "0.9"), (1000, [200] * 4, "0.74")]
+)
+def test_calls_at_once_are_admitted_one_by_one_and_wait_rather_than_fail(bench, output, statuses, spent):
+    bench.budget.cap, bench.budget.spent = Decimal(1), Decimal("0.7")
+    go, lines = held_up(bench, output), [bench.new_line() for _ in range(4)]
+
+    async def race():
+        calls = asyncio.gather(*(bench.send(*TWENTY_CENTS, line=line) for line in lines))
+        await bench.until(lambda: bench.seen and sum(len(line.queued) for line in lines) == 3)
+        assert [call.held_usd for call in bench.store.rows(Call)] == [Decimal("0.2")]  # on record before it is sent
+        go.set()
+        return await calls
+
+    assert sorted(got.status for got in bench.run(race())) == statuses
+    assert (bench.budget.spent, bench.budget.reserved) == (Decimal(spent), 0)
+    assert sum(line.waited_s > 0.0001 for line in lines) >= 3
+
+
+@pytest.mark.parametrize("gone", ["client", "trial"])
+def test_a_waiting_call_that_nobody_wants_any_more_is_never_sent(bench, gone):
+    bench.budget.cap = Decimal("0.3")
+    go, first, second = held_up(bench, 1000), bench.new_line(), bench.new_line()
+
+    async def give_up():
+        sent = asyncio.create_task(bench.send(*TWENTY_CENTS, line=first))
+        await bench.until(lambda: bench.seen)
+        waiting = asyncio.create_task(bench.send(*TWENTY_CENTS, line=second))
+        await bench.until(lambda: second.queued)
+        if gone == "trial":
+            await asyncio.wait_for(bench.meter.disconnect(second, 60), 5)
+        waiting.cancel()
+        await asyncio.sleep(0.02)
+        go.set()
+        await asyncio.gather(sent, waiting, return_exceptions=True)
+        await bench.until(lambda: not second.in_flight)
+
+    bench.run(give_up())
+    assert (len(bench.seen), second.stop, bench.budget.reserved) == (1, None, 0)
+    assert [call.state for call in second.calls] == [CallState.REFUSED]
+
+
+def test_a_cap_too_small_for_one_call_is_explained(bench):
+    bench.budget.cap = Decimal(1)
+    bench.call("anthropic", True, limit=128_000)
+    assert (bench.seen, bench.line.stop.reason) == ([], "cap")
+    assert "$1.00 is too small for one call" in bench.line.stop.message
+    assert "$1.28" in bench.line.stop.message
+
+
+def test_a_trials_own_cap_is_tested_against_settled_spend_and_never_told(bench):
+    bench.new_line(trial_cap=Decimal("0.005"))
+    states = [bench.call("anthropic", False, limit=128_000).state for _ in range(3)]
+    assert states == [CallState.COMPLETE, CallState.COMPLETE, CallState.REFUSED]
+    assert (bench.line.stop.reason, bench.line.cost_usd) == ("trial_cap", Decimal("0.006"))
+    assert b"cap" not in bench.got.body
+    assert b"$" not in bench.got.body
+
+
+def test_a_call_that_passed_its_worst_case_raises_later_reserves(bench):
+    bench.budget.cap = Decimal("0.5")
+    padded = reply("anthropic", False, usage("anthropic", 100_000, 0))
+    states = [bench.call("anthropic", False, padded).state for _ in range(3)]
+    assert (states[-1], bench.budget.spent) == (CallState.REFUSED, Decimal("0.4"))
+
+
+@pytest.mark.parametrize(
+    ("model", "stated", "tokens"),
+    [
+        *(("unheard-of", None, 128_000), ("gpt-5.5", None, 128_000), ("gpt-5-pro", None, 272_000)),
+        *(("openai/gpt-4o-mini", None, 16_384), ("gemini-2.5-pro", None, 65_536), ("gpt-4o", 500, 500)),
+    ],
+)
+def test_with_no_limit_in_the_request_the_models_own_is_reserved(model, stated, tokens):
+    card = PriceCard(input=0, output=1_000_000, max_output_tokens=stated)
+    assert bound("/v1/chat/completions", {"model": model}, card) == tokens
+
+
+def test_the_worst_case_covers_choices_tiers_regions_and_stored_context():
+    card = PriceCard(input=0, output=1_000_000, tiers={"flex": {"input": 0, "output": 1}}, regions={"us": 1.1})
+    assert bound(*request("chat", n=3), card) == 300
+    assert bound(*request("chat", service_tier="flex"), card) == 100
+    assert bound(*request("anthropic", inference_geo="us"), card) == 110
+    for api, stored in (
+        ("responses", {"previous_response_id": "r"}),
+        ("gemini", {"cached_content": "c"}),
+        ("anthropic", {"thread": {"type": "continue"}}),
+    ):
+        assert bound(*request(api, **stored), PriceCard(input=1, output=0, context_window=400_000)) == Decimal("0.4")
+
+
+class Provider:
+    """Keeps its own tally, in millionths of a dollar, and bills even the replies that it breaks."""
+
+    def __init__(self, seed):
+        self.random, self.tally = random.Random(seed), 0
+
+    async def answer(self, seen):
+        api, streamed, limit = seen.json["shape"]
+        fate = self.random.choices(["whole", "cut", "error", "no usage", "overloaded"], [12, 1, 1, 1, 1])[0]
+        for _ in range(self.random.randrange(30)):
+            await asyncio.sleep(0)
+        if fate == "overloaded":
+            return plain({}, 529)
+        prompt = len(seen.body) // self.random.choice([1, 4])
+        output = self.random.choice([limit, self.random.randint(1, limit)])
+        self.tally += prompt * (2 if api == "gemini" else 4) + output * 10
+        counts = usage(api, prompt, output) if api == "gemini" else usage(api, 0, output, long=prompt)
+        answer = reply(api, streamed, None if fate == "no usage" else counts)
+        if fate == "cut":
+            answer.pieces, answer.cut = [answer.body[: self.random.randrange(len(answer.body))]], True
+        if fate == "error" and streamed:
+            begun = answer.pieces[: {"anthropic": 3, "responses": 2}.get(api, 1)]
+            answer.pieces = begun + stream(error_event(api, "overload")).pieces
+        return answer
+
+
+def test_sixteen_endless_agents_never_pass_the_cap_by_the_providers_tally(bench):
+    async def endless(line, chance):
+        while True:
+            shape = chance.choice(APIS), chance.random() < 0.7, chance.choice([100, 2000, 8000])
+            path, body = request(*shape[:2], limit=shape[2], shape=shape, text="x" * chance.randrange(4000))
+            if (await bench.send(path, body, line=line)).status == 402:
+                return bound(path, body)
+
+    async def run(seed):
+        provider, lines = Provider(seed), [bench.new_line() for _ in range(16)]
+        bench.answer, bench.budget.spent = provider.answer, Decimal(0)
+        bench.budget.cap = cap = Decimal(provider.random.randint(10, 120)) / 100
+        agents = (endless(line, random.Random(f"{seed} {number}")) for number, line in enumerate(lines))
+        refused = await asyncio.gather(*agents)
+        await bench.until(lambda: not any(line.in_flight for line in lines))
+        assert 0 < provider.tally / Decimal(10**6) <= bench.budget.spent <= cap, seed
+        assert bench.budget.reserved == 0
+        for line, worst in zip(lines, refused, strict=True):
+            assert line.stop.reason == "cap"
+            assert worst > left_at_refusal[line.calls[-1].id], "refused while it could fit alone"
+
+    left_at_refusal = {}
+    bench.on_save = lambda call: left_at_refusal.update({call.id: bench.budget.left})
+    for seed in range(100):
+        bench.run(run(seed))
