@@ -19,6 +19,10 @@ def test_commands_end_as_they_do_without_a_sandbox(machine):
     assert [ended.code for ended, _, _ in inside] == [0, 1, 137, -9, -15, 127, 0, 0, 0, None, None, None, 0]
 
 
+def test_an_archive_of_another_users_files_unpacks(machine):
+    assert machine.run("touch file && tar --owner=7 -cf files.tar file && tar -xf files.tar").ended.code == 0
+
+
 @pytest.mark.parametrize("seconds", [0, 0.01, 0.5])
 def test_a_time_out_at_any_moment(machine, seconds):
     assert [ran.ended for ran in machine.run_all(["sleep 60"] * 2, seconds=seconds)] == [Exit(-9, timed_out=True)] * 2

@@ -96,6 +96,7 @@ def test_a_command_can_use_its_own_servers(machine):
         ("*.example.test", "badexample.test:80", False),
         ("*.example.test", "example.test:80", False),
         ("*.example.test", "gateway.example.test:443", False),
+        ("*.example.test", "gateway.example.test:80", False),
         ("*.anthropic.com", "api.anthropic.com:443", False),
         ("bücher.test", "xn--bcher-kva.test:443", True),
         ("[2001:DB8:0::1]:8080", "[2001:db8::1]:8080", True),

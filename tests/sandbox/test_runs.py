@@ -1,6 +1,7 @@
 """Whole runs, with the sandbox that a plan gets by default."""
 
 import json
+import shutil
 import sys
 
 import psutil
@@ -71,7 +72,11 @@ def test_with_no_sandbox_nothing_starts_and_the_message_says_what_to_do(boxed):
     assert boxed.upstream.seen == [] and not boxed.results.exists()
 
 
-def test_the_built_in_agent(boxed):
+def test_the_built_in_agent_and_a_gate_whose_interpreter_is_not_on_path(boxed):
+    boxed.write("repo/check", f"#!{boxed.root}/home/runtime/bin/sh\ntest -f done.txt")
+    (boxed.root / "home/runtime/bin").mkdir(parents=True)
+    shutil.copy("/bin/sh", boxed.root / "home/runtime/bin")
+    boxed.plan(workloads={"fix": {"gates": [{"name": "done", "run": "./check"}]}})
     boxed.use_client("shell", "test-model")
     boxed.upstream.default = Script(("touch done.txt",))
     boxed.run()

@@ -36,9 +36,9 @@ async def score_trial(bench: Bench, task: Task, workspace: Workspace, folder: Tr
 
     await in_thread(lay_out)
     score = Score(trial_id=trial_id, success=True, gates=[])
-    found = (shutil.which(word) for gate in task.gates.values() for word in gate.programs)
-    programs = [Path(program) for program in found if program and program.startswith("/")]
-    async with bench.sandbox.confine(Cell(workspace.root, [*task.gate_scripts, *programs])) as confinement:
+    async with bench.sandbox.confine(
+        Cell(workspace.root, [*task.gate_scripts, *_programs(task, workspace)])
+    ) as confinement:
         env = workspace.environment() | confinement.env | {"PAIRCOST_ANSWER": str(answer)}
         for name, gate in task.gates.items():
             output, errors = (folder.gate_output(score.id, name, stream) for stream in ("stdout", "stderr"))
@@ -63,6 +63,14 @@ async def score_trial(bench: Bench, task: Task, workspace: Workspace, folder: Tr
                 score.success = passed
                 break
     return score
+
+
+def _programs(task: Task, workspace: Workspace) -> list[Path]:
+    """One in the workspace is taken from the fixture, so that no link that the agent made decides what is shown."""
+    words = [word for gate in task.gates.values() for word in gate.programs]
+    start = workspace.fixture or Path()
+    found = (shutil.which(start / word if "/" in word else word) for word in words)
+    return [path for path in map(Path, filter(None, found)) if path.is_absolute()]
 
 
 def _judge(gate: Invocation, ended: Exit, workspace: Workspace, search_path: str) -> tuple[bool | None, str | None]:

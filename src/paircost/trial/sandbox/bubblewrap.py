@@ -57,7 +57,9 @@ class Bubblewrap(RealSandbox):
             (folder / "door").mkdir()
             (folder / "door" / "empty").touch()
             shutil.copyfile(_LAUNCHER, folder / "door" / _LAUNCHER.name)
-            yield _Namespaces(self.executable, view, services, folder, env=egress.variables(proxy_port))
+            # Root is the only user in its namespace, and tar fails when it cannot give files to their old owners.
+            env = egress.variables(proxy_port) | ({"TAR_OPTIONS": "--no-same-owner"} if os.getuid() == 0 else {})
+            yield _Namespaces(self.executable, view, services, folder, env=env)
         finally:
             await in_thread(lambda: remove(folder))
 
@@ -82,11 +84,11 @@ class _Namespaces(Confinement):
                 serving.cancel()
                 await asyncio.wait([serving])
             kind, _, detail = door.last_words().partition(" ")
-        if kind == "exit":
+        if kind == "exit" and detail.removeprefix("-").isdecimal():
             return replace(ended, code=int(detail))
         if kind == "fault":
             return Exit(start_fault=detail)
-        if not door.opened and ended.code is not None and ended.code >= 0 and not ended.timed_out:
+        if not door.launcher and ended.code is not None and ended.code >= 0 and not ended.timed_out:
             said = job.stderr.read_text(errors="replace").strip().rpartition("\n")[2]
             return Exit(start_fault=f"The sandbox did not start: {said}")
         return ended
@@ -107,9 +109,8 @@ class _Door:
     """The runner's end of one launcher's connection. It is shut before the command starts."""
 
     def __init__(self, folder: Path, stack: ExitStack) -> None:
-        self.opened = False
         self._stack = stack
-        self._launcher: socket.socket | None = None
+        self.launcher: socket.socket | None = None  # set once it has been told to start the command
         self._listener = stack.enter_context(socket.socket(socket.AF_UNIX))
         stack.callback(os.close, descriptor := os.open(folder, os.O_PATH))
         self._listener.bind(f"/proc/self/fd/{descriptor}/socket")  # the full path may be too long for a socket
@@ -117,28 +118,33 @@ class _Door:
         self._listener.listen()
 
     async def serve(self, services: dict[int, ProtocolFactory]) -> None:
-        loop = asyncio.get_running_loop()
-        await _readable(self._listener)
-        launcher = self._launcher = self._stack.enter_context(self._listener.accept()[0])
-        self._listener.close()
-        launcher.setblocking(False)
-        for factory in services.values():
-            await _readable(launcher)
-            if not (descriptors := socket.recv_fds(launcher, 1, 1)[1]):
-                launcher.shutdown(socket.SHUT_RDWR)
-                return
-            listener = self._stack.enter_context(socket.socket(fileno=descriptors[0]))
-            server = await loop.create_server(factory, sock=listener, backlog=1024, start_serving=False)
-            self._stack.callback(server.close)  # calls in flight go on
-            await server.start_serving()
-        with suppress(ConnectionError):
-            launcher.send(b"!")
-            self.opened = True
+        """If this fails, the launcher finds the door shut and gives up, where it would have waited for ever."""
+        with suppress(OSError, IndexError):
+            with self._listener:
+                await _readable(self._listener)
+                launcher = self._stack.enter_context(self._listener.accept()[0])
+            with ExitStack() as on_failure:
+                on_failure.callback(launcher.shutdown, socket.SHUT_RDWR)
+                launcher.setblocking(False)
+                for factory in services.values():
+                    await self._take_port(launcher, factory)
+                launcher.send(b"!")
+                on_failure.pop_all()
+            self.launcher = launcher
+
+    async def _take_port(self, launcher: socket.socket, factory: ProtocolFactory) -> None:
+        await _readable(launcher)
+        listener = self._stack.enter_context(socket.socket(fileno=socket.recv_fds(launcher, 1, 1)[1][0]))
+        server = await asyncio.get_running_loop().create_server(
+            factory, sock=listener, backlog=1024, start_serving=False
+        )
+        self._stack.callback(server.close)  # calls in flight go on
+        await server.start_serving()
 
     def last_words(self) -> str:
         with suppress(OSError):
-            if self._launcher and self.opened:
-                return self._launcher.recv(4096).decode(errors="replace")
+            if self.launcher:
+                return self.launcher.recv(4096).decode(errors="replace")
         return ""
 
 

@@ -70,7 +70,7 @@ class Egress:
         return lambda: asyncio.StreamReaderProtocol(StreamReader(), connected)
 
     async def _pipe(self, target: Place, client: Streams) -> None:
-        await _splice(client, await self._open(target, None))
+        await _splice(client, await self._open(target, "http"))
 
     async def _answer(self, client: Streams) -> None:
         reader, writer = client
@@ -81,9 +81,8 @@ class Egress:
         if target is None or target.port is None or target.subdomains:
             _reply(writer, "400 Bad Request", "This proxy takes CONNECT host:port, or an http:// address.")
             return
-        outer_proxy = _proxy_for(f"{'https' if tunnel else 'http'}://{target}")
         try:
-            server = await self._open(target, outer_proxy)
+            server = await self._open(target, "https" if tunnel else "http")
         except _RefusedError as refusal:
             _reply(writer, "403 Forbidden", f"The sandbox does not allow {refusal}.")
             return
@@ -96,12 +95,12 @@ class Egress:
             server[1].write(_plain_request(method, address, headers, target))
         await _splice(client, server)
 
-    async def _open(self, target: Place, outer_proxy: str | None) -> Streams:
+    async def _open(self, target: Place, scheme: str) -> Streams:
         """Nothing is looked up for a refused host, and the address that was checked is the one that is used."""
         if not self._rules.allows(target):
             raise self._refusal(as_entry(target))
         async with asyncio.timeout(_CONNECT_TIMEOUT_S):
-            if outer_proxy:
+            if outer_proxy := _proxy_for(f"{scheme}://{target}"):
                 return await _tunnel_through(outer_proxy, target)
             found = await asyncio.get_running_loop().getaddrinfo(target.host, target.port, type=socket.SOCK_STREAM)
             addresses = [str(each[4][0]) for each in found if self._rules.allows_address(target, str(each[4][0]))]

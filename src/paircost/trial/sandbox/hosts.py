@@ -69,7 +69,9 @@ class HostRules:
         self.allowed = [self._checked(entry) for entry in allow_hosts]
 
     def keep_metered(self, upstreams: Iterable[str]) -> None:
-        self._metered.update(_one_loopback(place) for place in map(place_of, upstreams) if place)
+        for place in filter(None, map(place_of, upstreams)):
+            ports = WEB_PORTS.values() if place.port in WEB_PORTS.values() else [place.port]
+            self._metered.update(_one_loopback(Place(place.host, port)) for port in ports)
 
     @property
     def loopback_ports(self) -> dict[int, Place]:

@@ -15,7 +15,7 @@ _MOUNT_POINT = re.compile(rb"^(?:\S+ ){4}(\S+)", re.MULTILINE)
 
 def mount_arguments(view: View, own_tmp: Path, empty_file: Path) -> list[str]:
     """A hidden folder looks empty, and so does a hidden file."""
-    arguments: list[str | Path] = ["--bind", own_tmp, TMP, "--tmpfs", "/var/tmp"]
+    arguments: list[str | Path] = ["--dev", "/dev", "--proc", "/proc", "--bind", own_tmp, TMP, "--tmpfs", "/var/tmp"]
     blank = [folder for folder in entrances_in_tmp(view) if folder not in view.rules and folder not in view.links]
     for folder in blank:
         arguments += ["--tmpfs", folder]
@@ -33,7 +33,6 @@ def mount_arguments(view: View, own_tmp: Path, empty_file: Path) -> list[str]:
         arguments += ["--dir", folder]
     for link, target in view.links.items():
         arguments += ["--symlink", target, link]
-    arguments += ["--dev", "/dev", "--proc", "/proc"]
     for folder in blank:
         arguments += ["--remount-ro", folder]
     return list(map(str, arguments))

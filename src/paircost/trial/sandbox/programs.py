@@ -11,7 +11,7 @@ _MOST_LINKS = 40
 _PROGRAM_FOLDERS = ("bin", "sbin", "condabin")
 _INSTALLED_PARTS = (*_PROGRAM_FOLDERS, "lib", "lib32", "lib64", "libexec", "include", "share", "pyvenv.cfg")
 # A folder with one of these holds an installation and nothing else: conda, Homebrew, Go, Java, Maven.
-_SIGNS_OF_AN_INSTALLATION = ("conda-meta", "Cellar", "pkg/tool", "lib/jvm.cfg", "bin/m2.conf")
+_SIGNS_OF_AN_INSTALLATION = ("conda-meta", "Cellar", "src/runtime/extern.go", "lib/jvm.cfg", "bin/m2.conf")
 
 
 class Needs:

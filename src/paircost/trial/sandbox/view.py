@@ -51,7 +51,7 @@ class Files:
         with suppress(KeyError):
             homes.append(Path(pwd.getpwuid(os.getuid()).pw_dir))
         hidden = [Path(os.path.realpath(path)) for path in hidden]
-        private = [*hidden, *homes, *_repositories(hidden), *_SHARED_BY_ALL]
+        private = [*hidden, *homes, *_repositories(hidden), *map(Path, _SHARED_BY_ALL)]
         self._private = {os.path.realpath(path) for path in private}
         self._system = [Path(folder).resolve() for folder in system]
         self._common = Needs(self._system, self._private)
