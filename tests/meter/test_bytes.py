@@ -40,7 +40,8 @@ def through(api, streamed, pieces, encoding="identity", hide_usage=False):
     passage = Passage(CIMultiDict({"Content-Encoding": encoding}), reader, KeyMask(Route("", REAL_KEY)))
     for piece in pieces:
         yield from passage.feed(piece)
-    yield passage.finish()
+    yield passage.remainder()
+    reader.finish()
     yield wire
 
 
@@ -70,6 +71,13 @@ def test_any_split_hides_a_key(before, after, shares):
 
     *shown, _wire = through("anthropic", True, split(body(REAL_KEY), shares))
     assert b"".join(shown) == body("*" * len(REAL_KEY))
+
+
+@given(st.sampled_from(SHAPES), st.integers(63_000, 67_000), st.integers(500, 70_000))
+def test_an_event_across_two_batches_is_read(shape, length, piece):
+    sent = reply(*shape, usage(shape[0], 5, 7), text="x" * length).body
+    *_shown, wire = through(*shape, (sent[at : at + piece] for at in range(0, len(sent), piece)))
+    assert (wire.finished, wire.usage(wire.raw_usage, "m", None)[0].tokens) == (True, Tokens(5, 7))
 
 
 def _mutated(value, data):

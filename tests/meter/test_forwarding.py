@@ -9,7 +9,7 @@ import pytest
 from meter.replies import APIS, COMPRESSORS, SHAPES, Reply, error_event, plain, reply, request, stream, usage
 from support.project import REAL_KEY
 
-from paircost.meter import proxy
+from paircost.meter import proxy, relay
 from paircost.meter.routes import Route, find_routes
 from paircost.record.rows import Call, CallState, InvalidReason
 from paircost.runner.rules import fault_on_the_wire
@@ -236,6 +236,32 @@ def test_what_each_failure_means(bench, answer, stop, held):
     call, ended = bench.call("anthropic", False, answer), bench.line.stop
     assert (ended and (ended.reason, ended.retry_after_s, ended.usage_window)) == stop
     assert (call.cost_usd, bench.budget.spent > 0, bench.budget.reserved) == (0, held, 0)
+
+
+@pytest.mark.parametrize(("events", "state"), [(0, CallState.LOST), (1, CallState.INCOMPLETE)])
+def test_a_silent_upstream_is_given_up(bench, monkeypatch, events, state):
+    async def answer(_seen):
+        begun = reply("anthropic", True, usage("anthropic", 1, 1))
+        begun.pieces[events:] = [asyncio.Event().wait]
+        return begun if events else await asyncio.Event().wait()
+
+    monkeypatch.setattr(relay, "LONGEST_SILENCE_S", 0.2)
+    call = bench.call("anthropic", True, answer)
+    assert (call.state, bench.got.cut, bench.budget.spent > 0) == (state, bool(events), True)
+
+
+def test_each_event_reaches_the_client_before_the_next_is_sent(bench):
+    async def read_in_step():
+        path, body = request("anthropic", True)
+        async with bench.client.post(bench.meter.url + path, json=body, headers={"x-api-key": bench.line.key}) as got:
+            for event in events:
+                assert await asyncio.wait_for(got.content.readexactly(len(event)), 5) == event
+                turn.release()
+
+    turn, bench.answer = asyncio.Semaphore(0), reply("anthropic", True, usage("anthropic", 1, 1))
+    events = bench.answer.pieces
+    bench.answer.pieces = [step for event in events for step in (event, turn.acquire)]
+    bench.run(read_in_step())
 
 
 def test_an_upstream_that_is_down_costs_nothing(bench):

@@ -28,16 +28,11 @@ def worst_case(card: PriceCard, model: str, ask: Ask, request_bytes: int) -> Dec
     if output is None:
         output = card.max_output_tokens or own_output_limit(model) or min(DEFAULT_OUTPUT_LIMIT, window)
     # A call that asks for a cheaper tier may be served at the standard one.
-    tariffs = (card, card.tariff(model, billed_tier(ask.tier)))
-    return (
-        max(
-            prompt * rates.dearest_input() + output * ask.choices * rates.output
-            for tariff in tariffs
-            for rates in (tariff, tariff.for_prompt(prompt))
-        )
-        * max(card.factor(model, ask.region), Decimal(1))
-        / MILLION
-    )
+    tier = billed_tier(ask.tier)
+    tariffs = [card] if tier is None else [card, card.tariff(model, tier)]
+    rate_sets = [*tariffs, *(tariff.for_prompt(prompt) for tariff in tariffs if tariff.long_context)]
+    dearest = max(prompt * rates.dearest_input() + output * ask.choices * rates.output for rates in rate_sets)
+    return dearest * max(card.factor(model, ask.region), Decimal(1)) / MILLION
 
 
 class Budget:
@@ -56,6 +51,9 @@ class Budget:
 
     async def reserve(self, amount: Callable[[], Decimal]) -> Decimal:
         """Wait until the amount fits. It is asked for again at each try, since calls that settle may raise it."""
+        if not self._waiting and (needed := amount()) <= self.left - self.reserved:
+            self.reserved += needed
+            return needed
         admission = asyncio.get_running_loop().create_future()
         self._waiting.append((amount, admission))
         self._admit()

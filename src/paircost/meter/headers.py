@@ -1,7 +1,7 @@
 """Finding a trial's key in a request, and putting the real one in its place."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from urllib.parse import quote
 
 from aiohttp import web
@@ -20,13 +20,14 @@ _HOP_BY_HOP = frozenset(
 )
 
 
-def offered_keys(request: web.BaseRequest) -> list[str]:
-    values = [request.headers.get(name) for name in _KEY_HEADERS] + [request.query.get("key")]
-    return [value.split()[-1] for value in values if value and value.strip()]
+def offered_keys(request: web.BaseRequest) -> Iterator[str]:
+    for name in _KEY_HEADERS:
+        yield from request.headers.get(name, "").split()[-1:]
+    yield request.query.get("key", "")
 
 
 def for_upstream(request: web.BaseRequest, trial_key: str, route: Route) -> CIMultiDict[str]:
-    headers = CIMultiDict((name, value) for name, value in request.headers.items() if name.lower() not in _HOP_BY_HOP)
+    headers = _end_to_end(request.headers)
     for name in _KEY_HEADERS:
         if any(trial_key in value for value in headers.popall(name, [])):
             headers.update(_key_header(name, route))
@@ -54,5 +55,14 @@ def path_for_upstream(request: web.BaseRequest, trial_key: str, route: Route) ->
 
 
 def for_client(upstream_headers: Mapping[str, str], route: Route) -> CIMultiDict[str]:
-    kept = ((name, value) for name, value in upstream_headers.items() if name.lower() not in _HOP_BY_HOP)
-    return CIMultiDict((name, without_key(value, route)) for name, value in kept)
+    headers = _end_to_end(upstream_headers)
+    if without_key(values := "\n".join(headers.values()), route) == values:
+        return headers
+    return CIMultiDict((name, without_key(value, route)) for name, value in headers.items())
+
+
+def _end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
+    kept = CIMultiDict(headers)
+    for name in _HOP_BY_HOP:
+        kept.popall(name, None)
+    return kept

@@ -27,9 +27,7 @@ class KeyMask:
     """Stars out a route's keys in a reply, however it is split. Its length stays the same."""
 
     def __init__(self, route: Route) -> None:
-        # This is the model's work, so a tenant's name, or a stand-in key such as "anything", must stay in it.
-        keys = (route.key, *(value for name, value in route.headers.items() if _KEY_HEADER.search(name)))
-        self._keys = [key.encode() for key in _spellings(keys) if _MORE_THAN_A_WORD.search(key)]
+        self._keys = _keys_in_work(route.key, tuple(route.headers.items()))
         self.held = b""  # an ending that may turn out to be the start of a key
         self.found = False
 
@@ -38,9 +36,19 @@ class KeyMask:
         for key in self._keys:
             if key in data:
                 data, self.found = data.replace(key, b"*" * len(key)), True
+        if data.endswith(b"\n"):  # as events do, and no key holds one
+            self.held = b""
+            return data
         safe = min((_start_of_a_cut_key(data, key) for key in self._keys), default=len(data))
         self.held = data[safe:]
         return data[:safe]
+
+
+@lru_cache(maxsize=256)
+def _keys_in_work(key: str | None, headers: tuple[tuple[str, str], ...]) -> list[bytes]:
+    """A reply is the model's work, so a tenant's name, or a stand-in key such as "anything", must stay in it."""
+    keys = (key, *(value for name, value in headers if _KEY_HEADER.search(name)))
+    return [spelling.encode() for spelling in _spellings(keys) if _MORE_THAN_A_WORD.search(spelling)]
 
 
 def _start_of_a_cut_key(data: bytes, key: bytes) -> int:

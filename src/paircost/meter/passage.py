@@ -52,9 +52,11 @@ class Passage:
         elif self._begun and not self._mask.held:
             yield self._release()
 
-    def finish(self) -> bytes:
+    def remainder(self) -> bytes:
+        """What was being held back, now that no more will come."""
         held = self._mask.held
-        shown = self._reader.feed(held) + self._reader.finish()
+        self._mask.held = b""
+        shown = self._reader.feed(held) + (self._reader.finish() if self._reader.hide_usage else b"")
         if self._compressed:
             return held if self.unreadable else self._release()
         return shown if self._reader.hide_usage else held
@@ -77,12 +79,14 @@ class Outlet:
         self._reply = reply
         self._open = True
 
-    async def send(self, data: bytes) -> None:
+    async def send(self, data: bytes, *, last: bool = False) -> None:
         if self._open:
             try:
                 if not self._reply.prepared:
                     await self._reply.prepare(self._request)
-                if data:
+                if last:
+                    await self._reply.write_eof(data)
+                elif data:
                     await self._reply.write(data)
             except ConnectionError:
                 self._open = False

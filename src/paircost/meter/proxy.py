@@ -1,11 +1,10 @@
 """The meter's server: it checks a call's key, has it admitted, relays it and has it settled."""
 
 import asyncio
-import json
 import re
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import cache
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -20,11 +19,10 @@ from paircost.meter.line import Line, Stop
 from paircost.meter.relay import Relay, error_reply
 from paircost.meter.routes import Route, is_local
 from paircost.meter.wire import can_be_bounded, is_free, wire_for
-from paircost.meter.wire.base import Json, Vendor, Wire, table, text
+from paircost.meter.wire.base import Vendor, Wire, parsed, table, text
 from paircost.record.rows import Call, CallState
 
 LARGEST_REQUEST_BYTES = 64 * 1024 * 1024
-LONGEST_SILENCE_S = 900
 _NO_KEY = "This key belongs to no running trial."
 
 
@@ -102,7 +100,7 @@ class Meter:
     async def _call(self, request: web.BaseRequest, line: Line, body: bytes, plain: bytes) -> web.StreamResponse:
         path = text(request.path) or ""
         free = is_free(request.method, path, body)
-        wire = wire_for(path, {} if free else _parse(plain))
+        wire = wire_for(path, {} if free else table(parsed(plain)))
         route = line.routes[_api_of(request, wire)]
         call = Call(trial_id=line.trial_id, api=wire.vendor, path=path, request_bytes=len(plain))
         call.subagent = "x-claude-code-agent-id" in request.headers
@@ -153,7 +151,7 @@ class Meter:
 async def running_meter(accounts: Accounts) -> AsyncIterator[Meter]:
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),
-        timeout=aiohttp.ClientTimeout(sock_connect=30, sock_read=LONGEST_SILENCE_S),
+        timeout=aiohttp.ClientTimeout(sock_connect=30),
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,
         skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
@@ -188,12 +186,6 @@ def _api_of(request: web.BaseRequest, wire: Wire) -> Vendor:
     if "anthropic-version" in request.headers:
         return "anthropic"
     return "gemini" if "x-goog-api-key" in request.headers or request.path.startswith("/v1beta/") else wire.vendor
-
-
-def _parse(body: bytes) -> Json:
-    with suppress(ValueError, RecursionError):
-        return table(json.loads(body.decode(errors="replace")))
-    return {}
 
 
 @cache

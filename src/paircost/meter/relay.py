@@ -1,7 +1,9 @@
 """One call's way to the upstream and back."""
 
+import asyncio
 import json
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import aiohttp
@@ -20,6 +22,7 @@ from paircost.meter.routes import Route
 from paircost.meter.wire.base import Json, Wire, text
 from paircost.record.rows import Call, CallState
 
+LONGEST_SILENCE_S = 900
 _NEVER_SENT = (
     *(aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError),
     *(aiohttp.ClientHttpProxyError, aiohttp.InvalidURL),
@@ -51,18 +54,18 @@ class Relay:
         self.state = CallState.INCOMPLETE  # once sent, it may be billed whether or not we stay for the reply
         url = URL(target, encoded=True)
         try:
-            upstream = await session.request(
-                self.request.method, url, headers=headers, data=body or None, allow_redirects=False, proxy=proxy
-            )
+            async with asyncio.timeout(LONGEST_SILENCE_S):
+                upstream = await session.request(
+                    self.request.method, url, headers=headers, data=body or None, allow_redirects=False, proxy=proxy
+                )
         except (aiohttp.ClientError, TimeoutError) as error:
             self.state = CallState.REJECTED if isinstance(error, _NEVER_SENT) else CallState.LOST
             self.call.error = self._for_the_record(f"No reply from {self.route.upstream}: {str(error) or 'timed out'}")
             return error_reply(502, self.call.error, retry=True)
         async with upstream:
             self.call.status = upstream.status
-            if upstream.status >= 300:
-                return await self._pass_error(upstream)
-            return await self._pass_reply(upstream)
+            with _closed_when_silent(upstream):
+                return await (self._pass_error if upstream.status >= 300 else self._pass_reply)(upstream)
 
     async def _pass_error(self, upstream: aiohttp.ClientResponse) -> web.Response:
         self.state = CallState.LOST if upstream.status in _GATEWAY_GAVE_UP else CallState.REJECTED
@@ -100,16 +103,16 @@ class Relay:
                 if passage.spoilt:
                     await outlet.cut()
             self.state = CallState.COMPLETE
+            await outlet.send(passage.remainder(), last=True)
         except (aiohttp.ClientError, TimeoutError) as error:
             self.call.error = self._for_the_record(f"The reply was cut: {str(error) or 'timed out'}")
+            await outlet.send(passage.remainder())
+            await outlet.cut()
         finally:
-            remainder = passage.finish()
+            reader.finish()
             self.call.error = passage.unreadable or self.call.error
             if self.wire.error is not None:
                 self._note_error_event(upstream, self.wire.error)
-        await outlet.send(remainder)
-        if upstream.content.exception():
-            await outlet.cut()
         return reply
 
     def _note_error_event(self, upstream: aiohttp.ClientResponse, error: Json) -> None:
@@ -126,3 +129,22 @@ class Relay:
 
     def _for_the_record(self, said: str) -> str:
         return text(without_key(said, self.route)[:_LONGEST_ERROR]) or ""
+
+
+@contextmanager
+def _closed_when_silent(upstream: aiohttp.ClientResponse) -> Iterator[None]:
+    """aiohttp's `sock_read` would do this by setting a timer anew for every event."""
+    loop = asyncio.get_running_loop()
+
+    def look(seen: int) -> None:
+        nonlocal timer
+        if upstream.content.total_bytes == seen:
+            upstream.close()
+        else:
+            timer = loop.call_later(LONGEST_SILENCE_S, look, upstream.content.total_bytes)
+
+    timer = loop.call_later(LONGEST_SILENCE_S, look, upstream.content.total_bytes)
+    try:
+        yield
+    finally:
+        timer.cancel()

@@ -4,12 +4,12 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
-from paircost.meter.wire.base import Json, Wire, tables
+from paircost.meter.wire.base import Json, Wire, parsed, tables
 
 LONGEST_DOCUMENT_BYTES = 2 * 1024 * 1024
 _KEPT_AT_EACH_END = 256 * 1024
+_BATCH_BYTES = 64 * 1024
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
 _DATA_LINE = re.compile(rb"^data: ?(.*)", re.MULTILINE)
 
@@ -22,14 +22,18 @@ class ReplyReader:
         self._streamed = streamed
         self.hide_usage = hide_usage
         self._pending = bytearray()
+        self._searched = 0  # how much of that is known to hold no event's end
         self._head: bytes | None = None  # the start of a document whose middle was dropped
 
     def feed(self, data: bytes) -> bytes:
         """With `hide_usage`, returns what the client may have now: whole events, less the one it did not ask for."""
-        searched = max(0, len(self._pending) - 3)
         self._pending += data
+        # Reading events in batches costs far less than reading each as it comes.
+        return self._read_pending() if self.hide_usage or len(self._pending) - self._searched > _BATCH_BYTES else b""
+
+    def _read_pending(self) -> bytes:
         shown = b""
-        if self._streamed and (end := _last_event_end(self._pending, searched, len(self._pending))):
+        if self._streamed and (end := _last_event_end(self._pending, self._searched, len(self._pending))):
             shown = self._read_events(bytes(self._pending[:end]))
             del self._pending[:end]
         if len(self._pending) > LONGEST_DOCUMENT_BYTES:
@@ -37,10 +41,12 @@ class ReplyReader:
             if self.hide_usage:
                 shown += self._pending[:-_KEPT_AT_EACH_END]
             del self._pending[:-_KEPT_AT_EACH_END]
+        self._searched = max(0, len(self._pending) - 3)
         return shown
 
     def finish(self) -> bytes:
-        remainder = bytes(self._pending)
+        self._read_pending()
+        remainder, self._pending, self._searched = bytes(self._pending), bytearray(), 0
         if self._streamed or (self._head is None and remainder.startswith((b"data:", b"event:"))):
             return self._read_events(remainder)
         self._take(remainder)
@@ -71,13 +77,9 @@ class ReplyReader:
         return found.start() if found else None
 
     def _take(self, document: bytes) -> list[Json]:
-        parsed: Any = None
-        if self._head is not None:
-            parsed, self._head = self._fields_at_the_ends(self._head, document), None
-        else:
-            with suppress(ValueError, RecursionError):
-                parsed = json.loads(document.decode(errors="replace"))
-        events = tables(parsed if isinstance(parsed, list) else [parsed])  # Gemini can stream as one array
+        content = parsed(document) if self._head is None else self._fields_at_the_ends(self._head, document)
+        self._head = None
+        events = tables(content if isinstance(content, list) else [content])  # Gemini can stream as one array
         for event in events:
             self._wire.take(event)
         return events

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from paircost.errors import BadInputError
-from paircost.pricing.tokens import TOKEN_CLASSES, Usage
+from paircost.pricing.tokens import Usage
 
 Price = Annotated[Decimal, Field(ge=0, le=1_000_000)]
 MILLION = 1_000_000
@@ -43,7 +43,9 @@ class Rates(BaseModel):
         return self.input if rate is None and self.input == 0 else rate
 
     def dearest_input(self) -> Decimal:
-        return max(self.of(name) or Decimal(0) for name in TOKEN_CLASSES if name != "output")
+        return max(
+            self.input, *(rate or Decimal(0) for rate in (self.cache_read, self.cache_write_5m, self.cache_write_1h))
+        )
 
 
 class LongContextRates(Rates):

@@ -1,10 +1,14 @@
 """What the meter needs to know about one API."""
 
+import json
 import re
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, ClassVar, Literal
+
+from pydantic_core import from_json
 
 from paircost.pricing.tokens import Usage
 
@@ -73,6 +77,16 @@ class Wire(ABC):
 
     def is_usage_only(self, event: Json) -> bool:
         return False
+
+
+def parsed(document: bytes) -> object:
+    """None for what is not JSON."""
+    with suppress(ValueError):
+        return from_json(document, cache_strings="keys")
+    # Four times slower, but it takes half a surrogate pair, which JavaScript writes when it cuts a string.
+    with suppress(ValueError, RecursionError):
+        return json.loads(document.decode(errors="replace"))
+    return None
 
 
 def stated_cost(raw: Json) -> Decimal | None:

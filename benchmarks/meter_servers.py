@@ -1,0 +1,117 @@
+"""The servers that meter_speed.py starts: a provider, a bare relay and the meter. Each prints its address."""
+
+import asyncio
+import json
+import sys
+import time
+from decimal import Decimal
+from pathlib import Path
+
+import aiohttp
+from aiohttp import web
+
+MODELS = {"anthropic": "claude-sonnet-4-6", "chat": "gpt-5"}
+PATHS = {"anthropic": "/v1/messages", "chat": "/v1/chat/completions"}
+KEY = "sk-made-up-key-0123456789"
+EVENTS = 200
+LONG_REPLY_BYTES = 50_000_000
+PACE_S = 0.0002
+
+
+def events(api, text="a few more words "):
+    if api == "chat":
+        head = {"id": "c1", "object": "chat.completion.chunk", "created": 1, "model": MODELS[api], "usage": None}
+        deltas = [({"content": text}, None)] * (EVENTS - 3) + [({}, "stop")]
+        chunks = [head | {"choices": [{"index": 0, "delta": delta, "finish_reason": end}]} for delta, end in deltas]
+        usage = {"prompt_tokens": 25_000, "completion_tokens": 800, "total_tokens": 25_800}
+        chunks.append(head | {"choices": [], "usage": usage})
+        return [f"data: {json.dumps(chunk)}\n\n".encode() for chunk in chunks] + [b"data: [DONE]\n\n"]
+    usage = {"input_tokens": 500, "cache_read_input_tokens": 24_500, "output_tokens": 1}
+    message = {"id": "m1", "type": "message", "role": "assistant", "model": MODELS[api], "content": [], "usage": usage}
+    chunks = [
+        {"type": "message_start", "message": message},
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
+        *[{"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}}] * (EVENTS - 5),
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 800}},
+        {"type": "message_stop"},
+    ]
+    return [f"event: {chunk['type']}\ndata: {json.dumps(chunk)}\n\n".encode() for chunk in chunks]
+
+
+async def provider():
+    """A word at the start of the prompt says how the reply is delivered."""
+    replies = {path: events(api) for api, path in PATHS.items()}
+
+    async def handle(request):
+        asked, pieces, kind = await request.read(), replies[request.path], "text/event-stream"
+        if b"deliver:whole" in asked:
+            pieces = [b"".join(pieces)]
+        elif b"deliver:long-stream" in asked:
+            pieces = events("anthropic", "x" * (LONG_REPLY_BYTES // (EVENTS - 5)))
+        elif b"deliver:long-plain" in asked:
+            usage = {"input_tokens": 1, "output_tokens": 1}
+            document = {"type": "message", "content": [{"text": "x" * LONG_REPLY_BYTES}], "usage": usage}
+            pieces, kind = [json.dumps(document).encode()], "application/json"
+        paced = b"deliver:paced" in asked
+        reply = web.StreamResponse(headers={"Content-Type": kind})
+        await reply.prepare(request)
+        for piece in pieces:
+            await reply.write(piece)
+            if paced:
+                time.sleep(PACE_S)  # the event loop's own timers are no finer than a millisecond
+        return reply
+
+    await serve(handle)
+
+
+async def relay(upstream):
+    async def handle(request):
+        headers = {name: value for name, value in request.headers.items() if name.lower() != "host"}
+        async with session.post(upstream + request.path, data=await request.read(), headers=headers) as answer:
+            reply = web.StreamResponse(status=answer.status, headers={"Content-Type": answer.content_type})
+            await reply.prepare(request)
+            async for data in answer.content.iter_any():
+                await reply.write(data)
+            return reply
+
+    async with aiohttp.ClientSession(auto_decompress=False) as session:
+        await serve(handle)
+
+
+async def meter(upstream, record):
+    """As in a run: list prices, a cap and the SQLite record. Each line of input ends a trial and starts another."""
+    from datetime import date
+
+    from paircost.meter.accounts import Accounts
+    from paircost.meter.budget import Budget
+    from paircost.meter.line import Line
+    from paircost.meter.proxy import running_meter
+    from paircost.meter.routes import OWN_APIS, Route
+    from paircost.pricing.book import PriceBook
+    from paircost.pricing.library import list_price
+    from paircost.record.store import Store
+
+    prices = PriceBook({model: list_price(model, date.today()) for model in MODELS.values()})
+    with Store(Path(record), writable=True) as store:
+        async with running_meter(Accounts(prices, Budget(Decimal(10**6)), store.save)) as running:
+            print(running.url, flush=True)
+            while True:
+                running.connect(line := Line("trial", dict.fromkeys(OWN_APIS, Route(upstream, KEY, ("KEY",)))))
+                print(line.key, flush=True)
+                await asyncio.to_thread(input)
+                await running.disconnect(line, 10)
+                if not all(call.cost_usd for call in line.calls):
+                    sys.exit("A call was not priced.")
+
+
+async def serve(handle):
+    runner = web.ServerRunner(web.Server(handle, access_log=None))
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    print(f"http://127.0.0.1:{runner.addresses[0][1]}", flush=True)
+    await asyncio.Event().wait()
+
+
+if __name__ == "__main__":
+    asyncio.run({"provider": provider, "relay": relay, "meter": meter}[sys.argv[1]](*sys.argv[2:]))
