@@ -1,6 +1,7 @@
 """A frame of trials as a report."""
 
 from paircost.analysis.analyse import Choices, analyse
+from paircost.report.audit import add_audit
 from paircost.report.blocks import Heading, Paragraph
 from paircost.report.findings import analysis_findings, unfinished
 from paircost.report.headline import headlines
@@ -32,4 +33,6 @@ def build_report(frame: TrialFrame, choices: Choices = _AS_REGISTERED) -> Report
         report.sections += [*success_section(analysis), *sensitivity_section(analysis)]
         report.sections += [Heading("Method"), Paragraph(method_note(analysis))]
     add_spend(report, frame)
+    if frame.recording and frame.prices:
+        add_audit(report, frame.recording, frame.prices)
     return report
