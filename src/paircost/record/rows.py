@@ -40,6 +40,7 @@ class Start(Row):
     lock_pushed: bool = False
     clients: dict[str, str] = {}  # each agent's version
     sandbox: str = "none"
+    ladder: dict[str, Any] | None = None  # set for a grind
 
 
 class LatePrice(Row):

@@ -1,0 +1,107 @@
+"""A ladder: arms in the order to try them, with rules for who starts and who takes over."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, FiniteFloat, model_validator
+
+from paircost.errors import suggest
+from paircost.plan.fields import Table, Text
+from paircost.plan.toml_file import read_toml, validated
+
+FORMAT_VERSION: Literal[1] = 1
+
+
+class Rung(Table):
+    arm: Text
+    tries: Annotated[int, Field(strict=True, ge=1, le=100)] = 1
+    draft: bool = False  # whether it is handed the best draft so far, with the gate's output
+
+
+class StartRule(Table):
+    """A task whose feature is in the range, or is one of the values, starts at this arm."""
+
+    feature: Text
+    above: FiniteFloat | None = None
+    at_most: FiniteFloat | None = None
+    one_of: list[str] | None = None
+    arm: Text
+
+    def matches(self, features: Mapping[str, str]) -> bool:
+        value = features.get(self.feature.lower(), "").strip()
+        if self.one_of is not None:
+            return value.lower() in (option.lower() for option in self.one_of)
+        with suppress(ValueError):
+            number = float(value)
+            return (self.above is None or number > self.above) and (self.at_most is None or number <= self.at_most)
+        return False
+
+    @model_validator(mode="after")
+    def _has_one_test(self) -> Self:
+        if (self.one_of is None) == (self.above is None and self.at_most is None):
+            raise ValueError("give `one_of`, or else `above`, `at_most` or both")
+        return self
+
+
+class HandoverRule(Table):
+    """When a rung has failed and the best draft so far is this near, the task skips ahead to this arm."""
+
+    distance_at_most: FiniteFloat
+    arm: Text
+
+
+class Ladder(Table):
+    """A task only ever moves up. In each list of rules, the first that matches decides."""
+
+    format_version: Literal[1] = FORMAT_VERSION
+    rungs: Annotated[list[Rung], Field(min_length=1, max_length=100)]
+    start: list[StartRule] = []
+    handover: list[HandoverRule] = []
+
+    def first_rung(self, features: Mapping[str, str]) -> int:
+        return next((self._place(rule.arm) for rule in self.start if rule.matches(features)), 0)
+
+    def rung_after(self, failed: int, best_distance: float | None) -> int | None:
+        """Where a task goes when the rung `failed` has used all its tries. None is the backlog."""
+        for rule in self.handover:
+            if best_distance is not None and best_distance <= rule.distance_at_most and self._place(rule.arm) > failed:
+                return self._place(rule.arm)
+        # An arm that a handover rule names is a finisher, and takes only what is handed to it.
+        finishers = {rule.arm for rule in self.handover}
+        return next(
+            (place for place in range(failed + 1, len(self.rungs)) if self.rungs[place].arm not in finishers), None
+        )
+
+    def _place(self, arm: str) -> int:
+        return [rung.arm for rung in self.rungs].index(arm)
+
+    @model_validator(mode="after")
+    def _rules_name_rungs(self) -> Self:
+        arms = [rung.arm for rung in self.rungs]
+        if len(set(arms)) < len(arms):
+            raise ValueError("an arm is on two `rungs`. Give one rung more `tries`")
+        for arm in [rule.arm for rule in self.start] + [rule.arm for rule in self.handover]:
+            if arm not in arms:
+                raise ValueError(f"a rule names `{arm}`, which is on none of the `rungs`. {suggest(arm, arms)}")
+        return self
+
+
+def read_ladder(path: Path) -> Ladder:
+    return validated(Ladder, read_toml(path), path)
+
+
+def ladder_text(ladder: Ladder) -> str:
+    """The ladder as TOML, a line for each rung and rule."""
+    lines = [f"format_version = {ladder.format_version}"]
+    for key, tables in ladder.model_dump(exclude_defaults=True).items():
+        entries = (", ".join(f"{name} = {_toml(value)}" for name, value in table.items()) for table in tables)
+        lines += ["", f"{key} = [", *(f"  {{ {entry} }}," for entry in entries), "]"]
+    return "\n".join(lines) + "\n"
+
+
+def _toml(value: object) -> str:
+    whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
+    return f"{value:.0f}" if whole else json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
