@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import sys
 from dataclasses import dataclass
 
@@ -100,11 +99,11 @@ def skill(name, body=""):
     return f"---\nname: {name}\ndescription: Tidy <things> up.\n---\n{body}\n"
 
 
-def give_treatments(project, server=sys.executable):
+def give_treatments(project):
     project.write("server.py", MCP_SERVER)
     project.write("skills/tidy/SKILL.md", skill("tidy-up", "SKILL_FIRED"))
     project.write("terse.md", "Answer in one line, and <never> in two.\n")
-    servers = {"look-up": {"command": server, "args": ["server.py"], "env": {"SIGN": "MCP_TOOL_FIRED"}}}
+    servers = {"look-up": {"command": sys.executable, "args": ["server.py"], "env": {"SIGN": "MCP_TOOL_FIRED"}}}
     project.plan(arms={"new": {"mcp_servers": servers, "skills": ["skills/tidy"], "instructions": ["terse.md"]}})
 
 
@@ -203,7 +202,7 @@ def test_each_arm_gets_what_it_declares_and_nothing_else(project, name):
 def test_a_smoke_run_resumes_its_session_in_the_sandbox_and_asks_for_no_other_host(project, name, models):
     need("bwrap", "install bubblewrap")
     use(project, name, models)
-    give_treatments(project, server=shutil.which("python3", path="/usr/bin") or sys.executable)
+    give_treatments(project)
     project.plan(design={"sandbox": "auto"})
     project.upstream.default = Script(("echo ok | tee smoke.txt done.txt",))
     project.run("--smoke")
@@ -231,7 +230,8 @@ def test_a_smoke_run_resumes_its_session_in_the_sandbox_and_asks_for_no_other_ho
 )
 def test_an_arm_whose_server_fails_does_not_count(project, name, reason, said):
     use(project, name, CASES[name].models)
-    give_treatments(project, server="false")
+    give_treatments(project)
+    project.write("server.py", "input()\n")
     project.plan(limits={"reruns": 0})
     assert said in " ".join(project.run(status=3).stderr.split())
     assert project.reasons() == [reason]

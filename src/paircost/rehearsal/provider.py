@@ -17,6 +17,7 @@ from paircost.rehearsal.script import Script, ToolCall
 
 _LARGEST_REQUEST_BYTES = 64 * 1024 * 1024
 _KEY_HEADERS = ("x-api-key", "authorization", "x-goog-api-key")
+_SUBMIT = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"  # mini-swe-agent takes this for an ending, and no plain answer
 
 
 class Provider:
@@ -63,7 +64,10 @@ class Provider:
         return web.Response(text="".join(events) + dialect.last_line, content_type="text/event-stream")
 
     def turn(self, dialect: Dialect, model: str, request: Json, script: Script) -> Turn:
-        step = next(iter(script.steps[dialect.steps_taken(request) :]), None)
+        taken = dialect.steps_taken(request)
+        step = next(iter(script.steps[taken:]), None)
+        if taken == len(script.steps) and _SUBMIT in json.dumps(request):
+            step = _SUBMIT
         content = (dialect.shell_call(request, step) if isinstance(step, str) else step) or script.answer
         tokens = self._cache.bill(model, dialect.segments(request))
         if not dialect.charges_for_writes:
