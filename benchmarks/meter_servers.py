@@ -4,6 +4,7 @@ import asyncio
 import json
 import sys
 import time
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 
@@ -44,6 +45,8 @@ async def provider():
     replies = {path: events(api) for api, path in PATHS.items()}
 
     async def handle(request):
+        if request.path not in replies:
+            return web.Response(status=404)
         asked, pieces, kind = await request.read(), replies[request.path], "text/event-stream"
         if b"deliver:whole" in asked:
             pieces = [b"".join(pieces)]
@@ -56,10 +59,11 @@ async def provider():
         paced = b"deliver:paced" in asked
         reply = web.StreamResponse(headers={"Content-Type": kind})
         await reply.prepare(request)
-        for piece in pieces:
-            await reply.write(piece)
-            if paced:
-                time.sleep(PACE_S)  # the event loop's own timers are no finer than a millisecond
+        with suppress(ConnectionError):  # LiteLLM hangs up on [DONE]
+            for piece in pieces:
+                if paced:
+                    time.sleep(PACE_S)  # the event loop's own timers are no finer than a millisecond
+                await reply.write(piece)
         return reply
 
     await serve(handle)

@@ -73,6 +73,15 @@ def test_calls_go_where_they_would_without_the_meter(user, variable):
     assert (seen.path, seen.headers["x-api-key"]) == ("/gateway/responses", "made-up-openai-key")
 
 
+def test_a_named_key_goes_to_the_named_upstream_and_not_to_the_command(user):
+    user.env |= {"GATEWAY_KEY": "made-up-gateway-key", "PAIRCOST_MODEL": "claude-sonnet-4-6"}
+    options = ("--upstream", f"{user.upstream.url}/gateway", "--key-env", "GATEWAY_KEY")
+    assert "made-up" not in user.cli(*words("call(); print(os.environ)", *options)).stdout
+    seen = user.upstream.calls[0]
+    assert (seen.path, seen.headers["x-api-key"]) == ("/gateway/v1/messages", "made-up-gateway-key")
+    assert written(user)["cost_usd"] == 0.0045
+
+
 def test_a_command_that_is_ended_still_gets_its_bill(user):
     with user.start(*words("call(); solve(); time.sleep(60)")) as process:
         wait_for((user.path / "done.txt").exists)

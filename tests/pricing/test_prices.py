@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from support.project import RATES
 
 from paircost.meter.budget import worst_case
+from paircost.meter.routes import OWN_APIS
 from paircost.meter.wire.base import Ask
 from paircost.pricing import library
 from paircost.pricing.book import PriceBook, name_to_price
@@ -19,6 +20,7 @@ from paircost.pricing.tokens import TOKEN_CLASSES, Tokens, Usage
 
 DAY = date(2027, 1, 2)
 OPENROUTER = "https://openrouter.ai/api/v1"
+OWN_MODELS = [("claude-sonnet-4-6", "3"), ("gpt-5", "1.25"), ("gemini-2.5-flash", "0.3")]
 tokens = st.builds(Tokens, *[st.integers(0, 200_000)] * 5)
 rates = st.fixed_dictionaries(dict.fromkeys(TOKEN_CLASSES, st.integers(0, 10**6).map(lambda n: Decimal(n) / 10**4)))
 
@@ -87,6 +89,7 @@ def test_cards_agree_with_the_price_library_on_every_model_that_it_lists(monkeyp
         ("claude-haiku-4-5-20251001", "https://gateway.example.com", "1"),
         ("gpt-5-2025-08-07", None, "1.25"),
         ("gemini-2.5-flash", None, "0.3"),
+        *((model, api, rate) for api, (model, rate) in zip(OWN_APIS.values(), OWN_MODELS, strict=True)),
         ("text-embedding-3-small", None, "0.02"),
         ("anthropic/claude-opus-5.5", OPENROUTER, "4"),
         ("anthropic/claude-4.5-opus-20251124", OPENROUTER, "5"),

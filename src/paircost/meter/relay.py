@@ -135,6 +135,7 @@ class Relay:
 def _closed_when_silent(upstream: aiohttp.ClientResponse) -> Iterator[None]:
     """aiohttp's `sock_read` would do this by setting a timer anew for every event."""
     loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
 
     def look(seen: int) -> None:
         nonlocal timer

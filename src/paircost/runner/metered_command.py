@@ -46,8 +46,7 @@ async def run_metered(
         raise BadInputError("--key-env: that variable is not set.")
     line = Line(secrets.token_hex(8), routes, stop_on_errors=False)
     # A provider that the user chose sells a model before its maker does.
-    sellers = [route.upstream for route in routes.values() if route.upstream not in OWN_APIS.values()]
-    upstreams = sellers if upstream else [*sellers, None]
+    upstreams = sorted((route.upstream for route in routes.values()), key=lambda url: url in OWN_APIS.values())
     prices = PriceBook(cards, lambda model: first_list_price(model, date.today(), upstreams))
     async with running_meter(Accounts(prices, Budget(cap), lambda _call: None)) as meter:
         meter.connect(line)
