@@ -121,9 +121,23 @@ def test_the_worst_case_covers_choices_tiers_regions_and_stored_context():
     for api, stored in (
         ("responses", {"previous_response_id": "r"}),
         ("gemini", {"cached_content": "c"}),
-        ("anthropic", {"thread": {"type": "continue"}}),
+        ("anthropic", {"thread": {"previous_message_id": "m"}}),
     ):
         assert bound(*request(api, **stored), PriceCard(input=1, output=0, context_window=400_000)) == Decimal("0.4")
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize(
+    ("api", "continuing"),
+    [("responses", {"previous_response_id": "resp_1"}), ("anthropic", {"thread": {"previous_message_id": "msg_1"}})],
+)
+def test_a_conversation_that_the_meter_saw_is_reserved_at_its_own_size(bench, api, streamed, continuing):
+    bench.call(api, streamed)
+    held = []
+    bench.on_save = lambda call: held.append(call.held_usd)
+    bench.call(api, streamed, **continuing)
+    fresh = len(bench.seen[-1].body) + 1000
+    assert held[0] == Decimal((fresh + 1100) * 4 + 100 * 10) / 10**6
 
 
 class Provider:

@@ -32,7 +32,8 @@ class Accounts:
         """Reserve the call's worst case and put it on record, or raise RefusalError."""
         try:
             _check_open(line)
-            bound = worst_case(self._prices.card(model), model, ask, call.request_bytes)
+            earlier_tokens = line.context_tokens.get(ask.continues or "")
+            bound = worst_case(self._prices.card(model), model, ask, call.request_bytes, earlier_tokens)
             with line.waiting():
                 call.held_usd = await self._budget.reserve(lambda: bound + self._overshoot[model])
             _check_open(line)
@@ -57,6 +58,8 @@ class Accounts:
             self._overshoot[call.requested_model] = max(self._overshoot[call.requested_model], call.held_usd)
         call.duration_s = (now() - call.created_at).total_seconds()
         line.calls.append(call)
+        if call.state is CallState.COMPLETE and wire.reply_id:
+            line.context_tokens[wire.reply_id] = sum(usage.tokens.prompt + usage.tokens.output for usage in call.usage)
         line.settled_usd += call.cost_usd
         self._budget.settle(reserved, call.held_usd)
         try:

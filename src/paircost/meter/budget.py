@@ -17,12 +17,16 @@ class CapError(Exception):
     """A call that cannot fit under the cap, even with nothing else in flight."""
 
 
-def worst_case(card: PriceCard, model: str, ask: Ask, request_bytes: int) -> Decimal:
-    """The most that a call can cost: a token for every byte, all at the dearest rate, and the longest reply."""
+def worst_case(card: PriceCard, model: str, ask: Ask, request_bytes: int, earlier_tokens: int | None = None) -> Decimal:
+    """The most that a call can cost: a token for every byte, all at the dearest rate, and the longest reply.
+
+    `earlier_tokens` is the size of the conversation that the request continues, where that is known.
+    """
     window = card.context_window or DEFAULT_CONTEXT_WINDOW
     # A beta can open a longer window than the listed one, so only the largest known caps a long request.
-    prompt = min(request_bytes + _PROVIDERS_OWN_PROMPT_TOKENS, max(window, DEFAULT_CONTEXT_WINDOW))
-    if ask.hidden_context:
+    most_tokens = request_bytes + _PROVIDERS_OWN_PROMPT_TOKENS + (earlier_tokens or 0)
+    prompt = min(most_tokens, max(window, DEFAULT_CONTEXT_WINDOW))
+    if ask.hidden_context or (ask.continues and earlier_tokens is None):
         prompt = max(prompt, window)
     output = ask.output_limit
     if output is None:

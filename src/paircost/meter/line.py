@@ -34,6 +34,7 @@ class Line:
         # A client behaves differently on a subscription, and tells one by the token's form.
         self.key = (SUBSCRIPTION_PREFIX if routes["anthropic"].subscription else "paircost-") + secrets.token_hex(24)
         self.calls: list[Call] = []
+        self.context_tokens: dict[str, int] = {}  # by reply id, for a request that continues from one
         self.settled_usd = Decimal(0)
         self.starting_parts: dict[str, Any] | None = None
         self.stop: Stop | None = None

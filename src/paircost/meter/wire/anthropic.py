@@ -31,7 +31,7 @@ class AnthropicMessages(Wire):
             model=text(self.request.get("model")),
             tier=text(self.request.get("speed")),
             output_limit=positive(self.request.get("max_tokens")),
-            hidden_context=table(self.request.get("thread")).get("type") == "continue",
+            continues=text(table(self.request.get("thread")).get("previous_message_id")),
             region=_region(self.request),
         )
 
@@ -42,6 +42,7 @@ class AnthropicMessages(Wire):
             return
         message = table(event.get("message")) if kind == "message_start" else event
         ending = table(event.get("delta")) if kind == "message_delta" else message
+        self.reply_id = text(message.get("id")) or self.reply_id
         self.model = text(message.get("model")) or self.model
         self._used_container = self._used_container or bool(ending.get("container"))
         self._note_refusals(ending, [*tables(message.get("content")), table(event.get("content_block"))])

@@ -33,6 +33,7 @@ class Ask:
     choices: int = 1
     hidden_context: bool = False  # the prompt includes something that the provider stores
     region: str | None = None
+    continues: str | None = None  # the id of a reply whose conversation the provider puts before the prompt
 
 
 class Wire(ABC):
@@ -51,6 +52,7 @@ class Wire(ABC):
         self.path = path
         self.request = request
         self.raw_usage: Json | None = None
+        self.reply_id: str | None = None
         self.model: str | None = None
         self.tier: str | None = None
         self.finished = False  # whether `raw_usage` is the final count

@@ -8,7 +8,6 @@ from paircost.meter.wire.base import Ask, Json, Wire, count, positive, rest, tab
 from paircost.pricing.tokens import Tokens, Usage
 
 _OUTPUT_LIMITS = ("max_output_tokens", "max_completion_tokens", "max_tokens")
-_STORED_CONTEXT = ("previous_response_id", "conversation")
 _HOSTED_TOOLS = ("web_search", "file_search", "code_interpreter", "image_generation")
 _UNPRICED_ITEMS = {"code_interpreter_call": "a code interpreter's container", "image_generation_call": "an image"}
 
@@ -32,7 +31,8 @@ class OpenAI(Wire):
             tier=text(request.get("service_tier")),
             output_limit=0 if self.path.endswith("/embeddings") else max(limits, default=None),
             choices=max(positive(request.get(key)) or 1 for key in ("n", "best_of")),
-            hidden_context=any(request.get(key) for key in _STORED_CONTEXT) or "id" in table(request.get("prompt")),
+            hidden_context=bool(request.get("conversation")) or "id" in table(request.get("prompt")),
+            continues=text(request.get("previous_response_id")),
         )
 
     def with_usage_requested(self, body: bytes) -> bytes | None:
@@ -57,6 +57,7 @@ class OpenAI(Wire):
             self.tier = text(reply.get("service_tier")) or self.tier
         if reported := table(reply.get("usage")):
             self.raw_usage, self._counted_reply = reported, reply
+            self.reply_id = text(reply.get("id"))
             self.finished = not _is_running_count(reply) and reply.get("status") not in ("queued", "in_progress")
 
     def usage(self, raw: Json, model: str, tier: str | None) -> list[Usage]:
