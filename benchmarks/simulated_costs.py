@@ -26,6 +26,10 @@ NOISES = {
         random.choice([0.8, 1.05], shape, p=[0.2, 0.8]) + random.normal(0, 0.01, shape)
     ),
     "tasks of many sizes": lambda random, shape: _lognormal(random, 1, shape[1:]) * _lognormal(random, 0.4, shape),
+    "a few huge tasks": lambda random, shape: _lognormal(random, 2, shape[1:]) * _lognormal(random, 0.4, shape),
+    "rare dear runs": lambda random, shape: (
+        _lognormal(random, 0.1, shape) * random.choice([1, 8], shape, p=[0.9, 0.1]) / 1.7
+    ),
     "one arm more skewed": lambda random, shape: np.stack(
         [_lognormal(random, 0.8 if arm else 0.3, shape[1:]) for arm in range(shape[0])]
     ),

@@ -23,6 +23,7 @@ from paircost.sources.options import SourceOptions
 __all__ = ["ArmTotal", "Comparison", "Result", "TrialFrame", "compare", "from_rows", "load"]
 
 StrPath = str | PathLike[str]
+_MISSING = ("None", "nan", "NaN", "<NA>", "NaT")  # by their text, since pandas' NA cannot be compared
 
 
 class Result:
@@ -43,7 +44,7 @@ class Result:
     def to_markdown(self) -> str:
         return to_markdown(self._report)
 
-    __str__ = _repr_markdown_ = to_markdown
+    __repr__ = _repr_markdown_ = to_markdown
 
 
 def load(
@@ -56,8 +57,12 @@ def load(
 ) -> TrialFrame:
     """Read results folders, tables or other harnesses' output. The options are those of `paircost report`."""
     options = SourceOptions(columns or {}, None if prices is None else Path(prices), model, input_share)
+    return _load([source, *more], options)
+
+
+def _load(sources: list[StrPath], options: SourceOptions) -> TrialFrame:
     try:
-        return load_sources([Path(path) for path in (source, *more)], options)
+        return load_sources(list(map(Path, sources)), options)
     except OSError as error:
         raise BadInputError(str(error)) from error
 
@@ -66,7 +71,7 @@ def from_rows(rows: Iterable[Mapping[str, Any]], name: str = "trials") -> TrialF
     """Trials from dictionaries, such as `frame.to_dict("records")`. None and NaN are unknown."""
     if hasattr(rows, "columns"):
         raise TypeError('from_rows takes a data frame\'s rows: frame.to_dict("records"), or frame.to_dicts() in Polars')
-    known = [{key: value for key, value in row.items() if value is not None and value == value} for row in rows]
+    known = [{key: value for key, value in row.items() if not _is_missing(value)} for row in rows]
     # Through a file, so that rows are checked, paired and priced exactly as a table's are.
     with TemporaryDirectory() as folder:
         path = Path(folder, "rows.csv")
@@ -80,6 +85,10 @@ def from_rows(rows: Iterable[Mapping[str, Any]], name: str = "trials") -> TrialF
             raise BadInputError(str(error).replace(str(path), name)) from None
 
 
+def _is_missing(value: object) -> bool:
+    return not isinstance(value, str) and str(value) in _MISSING
+
+
 def compare(
     trials: TrialFrame | StrPath,
     *,
@@ -91,6 +100,6 @@ def compare(
     metric: Metric = "cost",
 ) -> Result:
     """Compare each arm with the baseline. What is left out comes from the run's plan, if there is one."""
-    frame = trials if isinstance(trials, TrialFrame) else load(trials)
+    frame = trials if isinstance(trials, TrialFrame) else _load([trials], SourceOptions(needs_cost=metric == "cost"))
     choices = Choices(baseline, interval, stopping, success_margin_pct, equivalence_margin_pct, metric)
     return Result(build_report(frame, choices))

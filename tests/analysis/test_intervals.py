@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 from paircost.analysis.groups import Groups
 from paircost.analysis.intervals import Units, change
@@ -96,3 +97,15 @@ def test_dollars_per_success_covers_when_failures_cost_more(rate):
     found = usd_per_success(Units.of_rows(passed, random.lognormal(-0.045, 0.3, passed.shape) * (2 - passed)))
     truth = (2 - rate) / rate
     assert np.mean((found.low <= truth) & (truth <= found.high)) > 0.935
+
+
+def test_ratio_interval_is_the_documented_formula():
+    rows = np.array([(1.0, 0.8), (1.3, 0.7), (0.9, 0.95), (1.1, 0.6), (1.6, 1.2), (0.8, 0.7)])
+    n = len(rows)
+    left_out = np.log([np.divide(*np.delete(rows, at, 0).sum(0)[::-1]) for at in range(n)])
+    error, skew = np.sqrt((n - 1) * left_out.var()), stats.skew(-left_out)
+    spreads = stats.variation(rows, ddof=1)
+    skews = np.maximum(3 * np.maximum(spreads, 0.75 * spreads[::-1]), [-skew, skew])
+    reach = error * (stats.t.ppf(0.975, n - 1) + skews * (2 * 1.959964**2 + 1) / (6 * np.sqrt(n)))
+    expected = 100 * (rows[:, 1].sum() / rows[:, 0].sum() * np.exp(reach * [-1, 1]) - 1)
+    assert change(units(rows), "ratio").bounds[0] == pytest.approx(expected)

@@ -45,3 +45,8 @@ def test_a_prior_is_used_only_where_it_fits():
     prior = Prior(frame, ["plain", "cheap"], Design())
     assert len(prior.noise("a", is_pool=False).arm) == 8
     assert [prior.noise("a", True), prior.noise("few", False), prior.noise("other", False)] == [None] * 3
+
+
+def test_a_priors_baseline_is_the_plans_whichever_comes_first():
+    noise = Prior(table(trial_rows(cheap=CHEAP, plain=PLAIN)), ["plain", "cheap"], Design()).noise("w", is_pool=False)
+    assert noise.baseline == pytest.approx(np.divide(PLAIN, np.mean(PLAIN)))

@@ -30,7 +30,8 @@ def test_report_prints_json_writes_markdown_and_is_strict(source, tmp_path):
     printed = json.loads(done.stdout)
     assert printed["comparisons"][0]["interval_pct"] == pytest.approx([-32.9923, -7.0077], abs=1e-4)
     assert (printed["spend_usd"], printed["pooled"], printed["rehearsal"]) == (72, [], False)
-    assert (done.returncode, "lower_success" in done.stderr) == (1, True)
+    assert done.returncode == 1
+    assert "lower_success: cheap succeeded less often than plain, 3/4 against 4/4." in done.stderr
     result = paircost.compare(source, interval="paired-t")
     assert (result.as_json(), result.to_markdown()) == (printed, (tmp_path / "out.md").read_text(encoding="utf-8"))
 
@@ -57,3 +58,29 @@ def test_a_missing_file_is_bad_input(tmp_path):
 
 def test_importing_the_package_loads_nothing_heavy():
     assert python("-c", "import sys, paircost; print({'numpy', 'pydantic'} & set(sys.modules))").stdout == "set()\n"
+
+
+def test_a_missing_value_that_cannot_be_compared_is_unknown():
+    class PandasNA:
+        def __eq__(self, other):
+            raise TypeError("boolean value of NA is ambiguous")
+
+        def __repr__(self):
+            return "<NA>"
+
+    trials = paircost.from_rows([ROWS[0] | {"cost_usd": PandasNA()}, *ROWS[1:]])
+    assert repr(trials) == "<TrialFrame 'trials': 8 trials>"
+    assert paircost.compare(trials).arms[0]["unknown_costs"] == 1
+
+
+@pytest.mark.parametrize(("metric", "column"), [("tokens", "total_tokens"), ("turns", "turns"), ("time", "duration_s")])
+def test_another_metric_needs_no_cost(source, metric, column):
+    source.write_text(source.read_text().replace("cost_usd", column))
+    printed = json.loads(python("-m", "paircost", "report", source, "--json", "--metric", metric).stdout)
+    assert (printed["comparisons"][0]["change_pct"], printed["spend_usd"]) == (pytest.approx(-20), None)
+    assert paircost.compare(source, metric=metric).as_json() == printed
+
+
+def test_a_table_with_no_measured_row_says_why():
+    with pytest.raises(paircost.BadInputError, match=r"Left out by `role`: user \(8\)"):
+        paircost.compare(paircost.from_rows(row | {"role": "user"} for row in ROWS))

@@ -37,3 +37,8 @@ def test_the_registered_analysis_in_words():
     assert "95% t interval" in plain and "none is added" in plain and "a lower success rate" in plain
     full = " ".join(describe_analysis(Design(stopping="sequential", success_margin_pct=5, equivalence_margin_pct=3), 4))
     assert all(part in full for part in ("all 3 comparisons", "first look", "loss of 5 points", "±3%"))
+
+
+def test_a_prior_may_name_an_arm_after_its_model():
+    prior = table(trial_rows(m=PLAIN, cheap=CHEAP, other=CHEAP))
+    assert "The noise is that of made-up" in forecast(plan_of({"w": {}}), 1, {}, prior)[1]

@@ -177,3 +177,47 @@ def test_names_stay_text_in_markdown(name):
     inlines = [token.children for token in tokens if token.type == "inline"]
     assert ["".join(child.content for child in children) for children in inlines] == [name.strip()] * 6
     assert {child.type for children in inlines for child in children} == {"text", "strong_open", "strong_close"}
+
+
+def test_a_change_that_never_varies_rules_nothing_out():
+    text = words(build_report(table(trial_rows(plain=[3] * 4, cheap=[3] * 4))))
+    assert "+0.0% (the same every time). That is no proof of equality" in text and "rule out" not in text
+
+
+def test_two_pairs_are_told_how_many_an_interval_needs():
+    report = build_report(table(trial_rows(plain=PLAIN[:2], cheap=CHEAP[:2])))
+    assert "2 pairs to compare, and an interval needs 3" in report.summary[0].text
+
+
+def test_the_headline_counts_an_arms_unscored_trials():
+    report = build_report(table(trial_rows(plain=PLAIN, cheap=CHEAP, success={"cheap": [None] * 3 + [1] * 5})))
+    assert report.summary[0].text.endswith("Successes: 5/5 against 8/8. cheap also has 3 unscored trials.")
+
+
+@pytest.mark.parametrize(("workloads", "first_look"), [(8, False), (9, True)])
+def test_a_pooled_row_of_first_looks_says_so(workloads, first_look):
+    frame = table(*(trial_rows(str(at), plain=PLAIN, cheap=PLAIN[::-1]) for at in range(workloads)))
+    report = build_report(frame, Choices(stopping="sequential"))
+    assert ("over the first 4 pairs or tasks of 9 workloads" in report.summary[0].text) is first_look
+    assert (("pooled_first_look", False) in kinds(report)) is first_look
+    (pooled,) = report.analysis.pooled
+    assert (pooled["n"], pooled["interval_level_pct"] == 95) == ((36, True) if first_look else (64, False))
+
+
+def test_a_pool_that_stops_early_says_that_its_order_matters():
+    frame = table(trial_rows(repeats=1, plain=PLAIN, cheap=CHEAP))
+    assert "only if its order has nothing to do" in words(build_report(frame, Choices(stopping="sequential")))
+
+
+def test_dollars_per_success_is_the_bill_over_the_successes_when_repeats_are_uneven():
+    rows = trial_rows(repeats=3, plain=[1, 1, 1, 9], cheap=[1] * 4, success={"plain": [1, 1, 0, 1]})
+    plain = build_report(table(rows)).analysis.arms[0]
+    assert (plain["usd_per_success"], plain["successes_per_usd"]) == pytest.approx((12 / 3, 3 / 12))
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+def test_the_terminal_gets_utf_8_whatever_the_locale(encoding):
+    screen = io.TextIOWrapper(io.BytesIO(), encoding)
+    print_report(build_report(table(trial_rows("長い", plain=PLAIN, cheap=CHEAP))), Console(file=screen))
+    screen.flush()
+    assert "長い" in screen.buffer.getvalue().decode()

@@ -90,3 +90,19 @@ def test_what_is_no_source(load, tmp_path):
         load(tmp_path / "missing.csv")
     with pytest.raises(BadInputError, match="holds no record"):
         load(tmp_path)
+
+
+def test_gates_decide_success_where_the_table_does_not(load):
+    frame = load("task,arm,cost,gate_build,gate_tests\n1,a,1,1,1\n2,a,1,1,0\n3,a,1,0,\n4,a,1,1,\n")
+    assert values(frame, "success") == [True, False, False, None]
+
+
+def test_rows_that_are_not_valid_are_named(load):
+    frame = load("pair,arm,cost,valid\n1,a,1,yes\n1,b,1,no\n")
+    assert said(frame, "skipped_rows").startswith("b has 1 row where `valid` is false (pair 1).")
+
+
+def test_a_zero_among_an_arms_costs_is_named_and_a_free_arm_is_not(load):
+    frame = load("task,arm,cost\nx,a,1\ny,a,0\nx,local,0\ny,local,0\n")
+    assert said(frame, "zero_cost").startswith("a has 1 row with a cost of exactly 0 (y).")
+    assert "local" not in said(frame, "zero_cost")

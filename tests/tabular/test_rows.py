@@ -142,3 +142,9 @@ def test_a_guarded_formula_is_text_and_comes_back(text):
     assert unguard(guard(text)) == text
     if guard(text).lstrip().startswith(("=", "+", "-", "@")):
         assert float(text) <= 0
+
+
+def test_the_order_of_columns_does_not_matter(tmp_path):
+    (tmp_path / "a.csv").write_text("task,size\nx,1\n")
+    (tmp_path / "b.csv").write_text("size,task\n1,x\n")
+    assert repr(read_rows(tmp_path / "a.csv")) == repr(read_rows(tmp_path / "b.csv"))

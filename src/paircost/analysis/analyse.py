@@ -47,6 +47,12 @@ class Analysis:
     arms: list[ArmTotal]
     workloads: list[WorkloadProgress]
 
+    @property
+    def pools_first_look(self) -> bool:
+        """Whether the pooled rows leave out the units after each workload's first look."""
+        started = sum(row["recorded_pairs"] > 0 for row in self.workloads)
+        return bool(self.pooled) and _pools_first_look(self.design, started)
+
 
 def analyse(frame: TrialFrame, choices: Choices) -> Analysis:
     design = _design(frame, choices)
@@ -84,7 +90,7 @@ def analyse(frame: TrialFrame, choices: Choices) -> Analysis:
     return analysis
 
 
-def pools_first_look(design: Design, workloads: int) -> bool:
+def _pools_first_look(design: Design, workloads: int) -> bool:
     """An early stop's small bias does not average out as noise does, so over many workloads it would dominate."""
     return design.stopping == "sequential" and workloads > _MOST_POOLED_AS_STOPPED
 
@@ -94,7 +100,9 @@ def _pooled_rows(
 ) -> list[Comparison]:
     if np.count_nonzero(matches.workload.size) < 2:
         return []
-    if pools_first_look(design, matches.workload.count):
+    if _pools_first_look(design, matches.workload.count):
+        # One look at these units needs no allowance for the others.
+        alpha = interval_alpha(design.model_copy(update={"stopping": "fixed"}), planned_units, matches.workload.size)
         early = matches.trials.where(matches.trials.place < FIRST_LOOK)
         matches, stops = Matches.of(early, baseline, early.place), np.minimum(planned_units, FIRST_LOOK)
     # A workload that stopped early keeps its planned weight, or the clearest savings would count the least.
@@ -118,7 +126,8 @@ def _baseline(frame: TrialFrame, arms: list[str], chosen: str | None) -> str:
         arms = list(dict.fromkeys([frame.registration.baseline, *arms]))
     elif len(arms) < 2:
         found = f"only `{printable(arms[0])}`" if arms else "none"
-        raise BadInputError(f"A comparison needs valid measured trials of two arms, and {frame.name} has {found}.")
+        problem = f"A comparison needs valid measured trials of two arms, and {frame.name} has {found}."
+        raise BadInputError(" ".join([problem, *(text for kind, text in frame.findings if kind == "skipped_rows")]))
     shown = map(printable, arms)
     if chosen is not None:
         if chosen not in arms:

@@ -28,14 +28,14 @@ class Groups:
     def size(self) -> Ints:
         return np.bincount(self.index, minlength=self.count)
 
-    def where(self, keep: Flags) -> "Groups":
+    def where(self, keep: Flags | Ints) -> "Groups":
         return Groups(self.index[keep], self.count)
 
     def tally(self, flags: Flags) -> Ints:
         return self.where(flags).size
 
     def sum(self, values: Floats) -> Floats:
-        return np.bincount(self.index, values, self.count).astype(np.float64)
+        return np.bincount(self.index, values, self.count).astype(np.float64, copy=False)
 
     def mean(self, values: Floats) -> Floats:
         return divide(self.sum(values), self.size)

@@ -19,6 +19,7 @@ _ROUNDING_PCT = 1e-9  # a change below this is floating-point error, not evidenc
 _LARGEST_SHARE = 0.999  # keeps the jackknife finite when one unit holds an arm's whole cost
 _WIDEST_LOG = 30.0
 _MOST_IMPLIED_SKEW = 3.0
+_SHARED_SPREAD = 0.75
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Units:
         """A comparison for each row of two matrices."""
         return cls(Groups.of_rows(*baseline.shape), baseline.ravel(), arm.ravel(), np.arange(baseline.size))
 
-    def where(self, keep: Flags) -> "Units":
+    def where(self, keep: Flags | Ints) -> "Units":
         return Units(self.groups.where(keep), self.baseline[keep], self.arm[keep], self.trial[keep])
 
     @property
@@ -98,28 +99,46 @@ def log_ratio_reach(units: Units, alpha: Floats | float) -> tuple[Floats, Floats
     seen_skew = np.nan_to_num(divide(groups.mean(pulls**2 * pulls), variance**1.5))
     per_skew = divide(2 * ndtri(alpha / 2) ** 2 + 1, 6 * np.sqrt(size))  # from the Edgeworth expansion of t
     quantile = _t_quantile(size, alpha)
+    least = _t_quantile(_effective_size(units), alpha)
+    baseline_spread, arm_spread = (
+        np.nan_to_num(divide(groups.deviation(costs), groups.mean(costs))) for costs in (units.baseline, units.arm)
+    )
 
-    def reach(costs: Floats, seen: Floats) -> Floats:
+    def reach(spread: Floats, other_spread: Floats, seen: Floats) -> Floats:
         # A sample's own skewness is lowest just when it has missed the tail, so its spread sets a floor: log-normal
-        # costs have a skewness of about three times their relative spread.
-        spread = np.nan_to_num(divide(groups.deviation(costs), groups.mean(costs)))
-        skew = np.maximum(np.minimum(3 * spread, _MOST_IMPLIED_SKEW), seen)
-        return np.minimum(error * (quantile + per_skew * skew), _WIDEST_LOG)
+        # costs have a skewness of about three times their relative spread. A tail seen in one arm may be the other's.
+        implied = np.minimum(3 * np.maximum(spread, _SHARED_SPREAD * other_spread), _MOST_IMPLIED_SKEW)
+        errors: Floats = np.fmax(quantile + per_skew * np.maximum(implied, seen), least)
+        return np.minimum(error * errors, _WIDEST_LOG)
 
-    return reach(units.baseline, -seen_skew), reach(units.arm, seen_skew)
+    return reach(baseline_spread, arm_spread, -seen_skew), reach(arm_spread, baseline_spread, seen_skew)
+
+
+def _effective_size(units: Units) -> Floats:
+    """Kish's count: where a few dear tasks hold most of the bill, the others add little evidence. At least 2."""
+    groups = units.groups
+    share = (_shares(groups, units.baseline) + _shares(groups, units.arm)) / 2
+    size: Floats = np.maximum(divide(groups.sum(share) ** 2, groups.sum(share**2)), 2)
+    return size.round(2)  # so that comparisons share their quantiles
+
+
+def _shares(groups: Groups, values: Floats) -> Floats:
+    totals = groups.sum(values)
+    shares: Floats = values / np.where(totals > 0, totals, 1)[groups.index]
+    return shares
 
 
 def influence(units: Units) -> Floats:
     """How much the log of the ratio of means falls when each unit is left out."""
 
     def log_of_rest(values: Floats) -> Floats:
-        totals = units.groups.sum(values)
-        share = values / np.where(totals > 0, totals, 1)[units.groups.index]
-        return np.log1p(-np.minimum(share, _LARGEST_SHARE))
+        return np.log1p(-np.minimum(_shares(units.groups, values), _LARGEST_SHARE))
 
     return log_of_rest(units.baseline) - log_of_rest(units.arm)
 
 
-def _t_quantile(size: Ints, alpha: Floats | float) -> Floats:
-    quantile: Floats = -stdtrit(np.where(size > 1, size - 1, np.nan), alpha / 2)
+def _t_quantile(size: Ints | Floats, alpha: Floats | float) -> Floats:
+    # The quantile is slow, and many comparisons share one. A complex number holds both of its arguments.
+    distinct, which = np.unique(np.nan_to_num(size) + 1j * alpha, return_inverse=True)
+    quantile: Floats = -stdtrit(np.where(distinct.real > 1, distinct.real - 1, np.nan), distinct.imag / 2)[which]
     return quantile

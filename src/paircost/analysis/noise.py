@@ -56,7 +56,7 @@ class Prior:
     def __init__(self, frame: TrialFrame, arms: list[str], design: Design) -> None:
         self._design = design
         self._trials = trials = Trials.of(frame)
-        names = trials.arms if len(trials.arms) == 2 else arms
+        names = sorted(trials.arms, key=lambda name: name != arms[0]) if len(trials.arms) == 2 else arms
         self._matches = Matches.of(trials, names[0], trials.place)
         self._wanted = np.isin(self._matches.arm, [code for code, name in enumerate(trials.arms) if name in names])
         costs, cells = trials.numbers("cost_usd"), self._matches.cells

@@ -13,6 +13,7 @@ from paircost.analysis.intervals import Units, change
 from paircost.analysis.looks import interval_alpha
 from paircost.analysis.noise import Noise
 from paircost.analysis.sequential import stopping_units
+from paircost.analysis.success import units_to_show_margin
 from paircost.plan.design import Design
 from paircost.plan.fields import MOST_PAIRS
 
@@ -92,9 +93,6 @@ class Experiment:
     def _units_used(self, costs: Units, runs: Groups, size: int) -> Ints:
         last, alpha = np.full(runs.count, size - 1), np.full(runs.count, self.alpha)
         margin = self.design.success_margin_pct
-        if margin:  # the margin that takes as long to show in the simulated units as the real one does in the real
-            margin = 100 / (1 + (100 / margin - 1) * size / self.units)
-        design = self.design.model_copy(update={"success_margin_pct": margin})
-        successes = replace(costs, baseline=np.ones_like(costs.arm), arm=np.ones_like(costs.arm))
-        stops = stopping_units(design, costs, successes, costs.trial % size, runs, last, alpha)
+        earliest = units_to_show_margin(margin, self.alpha) * size / self.units if margin else 0
+        stops = stopping_units(self.design, costs, None, costs.trial % size, runs, last, alpha, earliest)
         return np.where(stops, stops, size)

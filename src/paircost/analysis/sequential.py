@@ -1,6 +1,6 @@
 """The stopping rule: one function decides for the runner, for a replay and for a forecast."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,39 +12,60 @@ from paircost.analysis.success import success_difference
 from paircost.plan.design import Design
 
 
-def _is_clear(design: Design, costs: Units, successes: Units, alpha: Floats | float) -> Flags:
+def _is_clear(design: Design, costs: Units, successes: Units | None, alpha: Floats | float) -> Flags:
     """Whether each comparison has its answer."""
     cost = change(costs, design.interval, alpha)
     clear = cost.excludes_zero
     if design.equivalence_margin_pct:
         clear |= cost.within(design.equivalence_margin_pct)
-    if design.success_margin_pct:
+    if design.success_margin_pct and successes:
         success = success_difference(successes, alpha)
         clear &= (success.low > -design.success_margin_pct) | (success.high < -design.success_margin_pct)
     return clear
 
 
 def stopping_units(
-    design: Design, costs: Units, successes: Units, place: Ints, workloads: Groups, last: Ints, alpha: Floats
+    design: Design,
+    costs: Units,
+    successes: Units | None,
+    place: Ints,
+    workloads: Groups,
+    last: Ints,
+    alpha: Floats,
+    earliest: float = 0,
 ) -> Ints:
     """The look at which each workload stops early, in units, or 0 if it does not.
 
     `place[unit.trial]` is a unit's place in its workload, from 0, and `workloads` groups the comparisons.
     `last` is the latest interim look that each workload may take, and `alpha` each workload's level.
+    A forecast has no `successes`: no trial fails in it, so it knows the `earliest` look that can show a margin.
     """
     stops = np.zeros(workloads.count, np.int64)
-
-    def seen(units: Units, look: int, looking: Flags) -> Units:
-        return units.where(place[units.trial] < (look * looking)[workloads.index][units.groups.index])
-
+    seen_costs = _reveal(costs, place)
+    seen_successes = _reveal(successes, place) if successes and design.success_margin_pct else None
     for look in interim_looks(int(last.max(initial=0)) + 1):
         looking = (stops == 0) & (look <= last) & (workloads.size > 0)
         if not looking.any():
             break
-        scored = seen(successes, look, looking) if design.success_margin_pct else successes
-        clear = _is_clear(design, seen(costs, look, looking), scored, alpha[workloads.index])
+        if look < earliest:
+            continue
+        shown = look, looking[workloads.index]
+        clear = _is_clear(design, seen_costs(*shown), seen_successes and seen_successes(*shown), alpha[workloads.index])
         stops[looking & (workloads.tally(~clear) == 0)] = look
     return stops
+
+
+def _reveal(units: Units, place: Ints) -> Callable[[int, Flags], Units]:
+    """Gives the units before a look, of the flagged comparisons, without passing over all the later ones."""
+    places = place[units.trial]
+    order = np.argsort(places, kind="stable")
+    places = places[order]
+
+    def before(look: int, wanted: Flags) -> Units:
+        early = order[: np.searchsorted(places, look)]
+        return units.where(early[wanted[units.groups.index[early]]])
+
+    return before
 
 
 def look_pairs(design: Design, planned_pairs: int, repeats: int = 1) -> list[int]:

@@ -45,7 +45,7 @@ def usd_per_success(units: Units, alpha: Floats | float = ALPHA) -> Estimate:
     still allows for failures that it has not seen.
     """
     groups, successes, costs = units.groups, units.baseline, units.arm
-    rate = groups.mean(successes)
+    rate = np.minimum(groups.mean(successes), 1)
     rate[rate == 0] = np.nan
     slack = divide(ndtri(alpha / 2) ** 2, groups.size)
     reach = np.sqrt(slack * rate * (1 - rate) + slack**2 / 4)

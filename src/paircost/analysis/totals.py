@@ -18,7 +18,10 @@ def arm_totals(trials: Trials, baseline: str) -> list[ArmTotal]:
     whole = ~np.isnan(cost + success)
     first_of_unit, units = distinct_pairs(groups.index[whole], trials.place[whole])
     by_unit = Groups(groups.index[whole][first_of_unit], groups.count)
-    per_success = usd_per_success(Units(by_unit, units.mean(success[whole]), units.mean(cost[whole]), first_of_unit))
+    # Totals, not means, of each unit: a task with more repeats weighs more, as it does in the bill.
+    usual_size = by_unit.mean(units.size.astype(np.float64))[by_unit.index]
+    successes, costs = (units.sum(values[whole]) / usual_size for values in (success, cost))
+    per_success = usd_per_success(Units(by_unit, successes, costs, first_of_unit))
     return rows_of(
         workload=[trials.workloads[code] for code in trials.workload.index[first]],
         arm=[trials.arms[code] for code in trials.arm[first]],
@@ -29,5 +32,5 @@ def arm_totals(trials: Trials, baseline: str) -> list[ArmTotal]:
         cost_usd=np.where(priced.size > 0, priced.sum(cost[~np.isnan(cost)]), np.nan),
         usd_per_success=per_success.value,
         usd_per_success_interval=per_success.bounds,
-        successes_per_usd=divide(by_unit.sum(units.mean(success[whole])), by_unit.sum(units.mean(cost[whole]))),
+        successes_per_usd=divide(by_unit.sum(successes), by_unit.sum(costs)),
     )

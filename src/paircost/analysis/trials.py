@@ -62,7 +62,11 @@ class Trials:
         if metric == "tokens" and classes:
             values = np.where(np.isnan(values), np.sum(classes, axis=0), values)
         if metric != "cost" and len(values) and np.isnan(values).all():
-            raise BadInputError(f"Cannot compare {metric}: no trial has a value for `{METRIC_COLUMNS[metric]}`.")
+            column = METRIC_COLUMNS[metric]
+            raise BadInputError(
+                f"Cannot compare {metric}: no trial has a value for `{column}`. "
+                f"If a table has it under another name, give --column {column}=HEADER."
+            )
         return values
 
     def unit_names(self, trials: Ints) -> list[str]:

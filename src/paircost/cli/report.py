@@ -1,6 +1,7 @@
 """`paircost report`."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -15,6 +16,9 @@ from paircost.cli.source_options import (
     source_options,
 )
 from paircost.errors import BadInputError, CheckFailedError
+from paircost.tabular.printable import printable
+
+_MOST_FINDINGS_SHOWN = 10
 
 
 def report(
@@ -51,7 +55,8 @@ def report(
     from paircost.report.terminal import print_report
     from paircost.sources.load import load_sources
 
-    frame = load_sources(sources, source_options(column, prices, model, input_share))
+    options = replace(source_options(column, prices, model, input_share), needs_cost=metric == "cost")
+    frame = load_sources(sources, options)
     if markdown and markdown.exists() and any(map(markdown.samefile, sources)):
         raise BadInputError(f"--markdown would overwrite the source {markdown}. Name another file.")
     built = build_report(frame, Choices(baseline, interval, stopping, success_margin, equivalence_margin, metric))
@@ -62,5 +67,6 @@ def report(
     else:
         print_report(built)
     if strict and (against := built.against_treatment):
-        kinds = ", ".join(dict.fromkeys(finding.kind for finding in against))
-        raise CheckFailedError(f"The report has findings against the treatment: {kinds}.")
+        lines = [printable(f"{finding.kind}: {finding.message}", 500) for finding in against[:_MOST_FINDINGS_SHOWN]]
+        rest = [f"and {len(against) - len(lines):,} more."] if len(against) > len(lines) else []
+        raise CheckFailedError("\n- ".join(["The report has findings against the treatment:", *lines, *rest]))

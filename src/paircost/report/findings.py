@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from paircost.analysis.analyse import Analysis
 from paircost.analysis.intervals import FEWEST_UNITS
+from paircost.analysis.looks import FIRST_LOOK
 from paircost.analysis.results import ArmTotal, Comparison, WorkloadProgress
 from paircost.errors import some
 from paircost.report.figures import count, signed, span, unit_count
@@ -16,6 +17,11 @@ def fails_more(row: Comparison) -> bool:
     """A lower success rate, over the scored trials of each arm or unit by unit."""
     lower_rate = row["arm_successes"] * row["baseline_scored"] < row["baseline_successes"] * row["arm_scored"]
     return lower_rate or (row["success_change_points"] or 0) < -1e-9
+
+
+def never_varies(row: Comparison) -> bool:
+    bounds = row["interval_pct"]
+    return bounds is not None and bounds[1] - bounds[0] < _NO_WIDTH_PCT
 
 
 def successes(row: Comparison) -> str:
@@ -36,6 +42,12 @@ def analysis_findings(analysis: Analysis) -> Iterator[Finding]:
     if short := unfinished(analysis):
         listed = some(f"{row['workload']} has {row['used_pairs']} of {row['planned_pairs']}" for row in short)
         yield Finding("incomplete", f"The run has fewer valid pairs than planned: {listed}.")
+    if analysis.pools_first_look:
+        yield Finding(
+            "pooled_first_look",
+            f"The pooled row uses only the first {FIRST_LOOK} pairs or tasks of each workload. Over so many workloads, "
+            "the later ones would bias it, because they ran only where the answer was still unclear.",
+        )
     for row in analysis.comparisons:
         yield from _success_findings(subject(analysis, row), row, analysis.design.success_margin_pct)
     # A run stops as soon as its answer is clear, so one pair fewer would nearly always have left it unclear.
@@ -47,8 +59,8 @@ def analysis_findings(analysis: Analysis) -> Iterator[Finding]:
         if scored_somewhere and (unscored := arm["trials"] - arm["scored"]):
             yield Finding(
                 "unscored",
-                f"{subject(analysis, arm)} has {count(unscored, 'unscored trial')}, counted in its cost but "
-                "as neither success nor failure.",
+                f"{subject(analysis, arm)} has {count(unscored, 'unscored trial')}. Such a trial is neither a success "
+                "nor a failure, but its cost counts.",
             )
 
 
@@ -71,7 +83,7 @@ def _cost_findings(analysis: Analysis, row: Comparison, stopped_early: bool) -> 
     elif row["verdict"] is None:
         has, needs = unit_count(row["n"], row["unit"]), FEWEST_UNITS[analysis.design.interval]
         yield Finding("too_few_pairs", f"{place} has {has} to compare with {row['baseline']}; it needs {needs}.")
-    elif (bounds := row["interval_pct"]) and bounds[1] - bounds[0] < _NO_WIDTH_PCT:
+    elif never_varies(row):
         message = f"{place}'s change was the same every time, so its interval has no width and misses rarer runs."
         yield Finding("no_variation", message)
     if row["verdict_rests_on"] and not stopped_early:

@@ -3,11 +3,13 @@
 from collections import Counter, defaultdict
 
 from paircost.analysis.analyse import Analysis
+from paircost.analysis.intervals import FEWEST_UNITS
+from paircost.analysis.looks import FIRST_LOOK
 from paircost.analysis.results import Comparison
 from paircost.errors import some
 from paircost.report.blocks import Paragraph
 from paircost.report.figures import count, percent, span, unit_count
-from paircost.report.findings import fails_more, successes
+from paircost.report.findings import fails_more, never_varies, successes
 
 _VERBS = {
     "cost": ("costs {} less", "costs {} more", "cost"),
@@ -39,24 +41,35 @@ def ruled_out(row: Comparison) -> str:
 def _of_one_arm(analysis: Analysis, row: Comparison, parts: list[Comparison]) -> str:
     arm, baseline, change = row["arm"], row["baseline"], row["change_pct"]
     less, more, noun = _VERBS[analysis.metric]
-    scope = f" over {count(len(parts), 'workload')}" if len(parts) > 1 else ""
-    interval = f"interval {span(row['interval_pct'])}"
+    scope = _scope(analysis, parts)
+    interval = "the same every time" if never_varies(row) else f"interval {span(row['interval_pct'])}"
     doubt = _doubt(row, parts, analysis.design.success_margin_pct)
     if change is None or row["verdict"] is None:
-        why = f"{baseline}'s mean {noun} is zero" if row["n"] and change is None else "too few pairs for an interval"
+        needs = FEWEST_UNITS[analysis.design.interval]
+        too_few = f"{unit_count(row['n'], row['unit'])} to compare, and an interval needs {needs}"
+        why = f"{baseline}'s mean {noun} is zero" if row["n"] and change is None else too_few
         text = f"No verdict on {arm} against {baseline}: {why}."
     elif row["verdict"] == "less" and doubt:
         claim = f"It {less.format(_size(change))} than {baseline}{scope} ({interval})"
         return f"Not a win: {arm} {doubt}. {claim}.{_details(row, parts)}"
     elif row["verdict"] == "same":
         text = f"No clear difference in {noun} between {arm} and {baseline}{scope}: {percent(change)} ({interval})."
-        if not row["equivalent"]:
+        if never_varies(row):
+            text += " That is no proof of equality: a rarer run may differ."
+        elif not row["equivalent"]:
             text += f" That is no proof of equality: the data rule out only {ruled_out(row)}."
     else:
         text = f"{arm} {(less if change < 0 else more).format(_size(change))} than {baseline}{scope} ({interval})."
     if row["equivalent"]:
         text += f" The two are equivalent within ±{analysis.design.equivalence_margin_pct:g}%."
     return f"{text}{_details(row, parts)} {f'{arm} {doubt}.' if doubt else _reassurance(analysis, row)}"
+
+
+def _scope(analysis: Analysis, parts: list[Comparison]) -> str:
+    if len(parts) == 1:
+        return ""
+    first = f"the first {FIRST_LOOK} pairs or tasks of " if analysis.pools_first_look else ""
+    return f" over {first}{count(sum(part['n'] > 0 for part in parts), 'workload')}"
 
 
 def _doubt(row: Comparison, parts: list[Comparison], margin: float | None) -> str | None:
@@ -81,7 +94,9 @@ def _reassurance(analysis: Analysis, row: Comparison) -> str:
     if not row["arm_scored"]:
         return "No success was scored, so this says nothing about quality."
     within = f", within the margin of {analysis.design.success_margin_pct:g} points" if row["non_inferior"] else ""
-    return f"Successes: {successes(row)}{within}."
+    unscored = sum(arm["trials"] - arm["scored"] for arm in analysis.arms if arm["arm"] == row["arm"])
+    hidden = f" {row['arm']} also has {count(unscored, 'unscored trial')}." if unscored else ""
+    return f"Successes: {successes(row)}{within}.{hidden}"
 
 
 def _details(row: Comparison, parts: list[Comparison]) -> str:

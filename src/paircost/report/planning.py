@@ -55,7 +55,7 @@ def power_blocks(
 
 def _experiments(study: Study, frame: TrialFrame | None) -> dict[str, Experiment]:
     plan = study.plan
-    prior = Prior(frame, plan.arm_order, plan.design) if frame else None
+    prior = Prior(frame, _prior_arms(study, frame), plan.design) if frame else None
     assumed = cache(lambda repeats: assumed_noise(plan.design, repeats))
     experiment = cache(lambda noise, units, repeats: Experiment(plan.design, noise, units, repeats, len(plan.arms) - 1))
     experiments = {}
@@ -65,6 +65,12 @@ def _experiments(study: Study, frame: TrialFrame | None) -> dict[str, Experiment
         noise = (prior and prior.noise(name, is_pool)) or assumed(repeats if is_pool else None)
         experiments[name] = experiment(noise, study.pairs(name) // repeats, repeats)
     return experiments
+
+
+def _prior_arms(study: Study, frame: TrialFrame) -> list[str]:
+    """Others' results name an arm after its model."""
+    known = set(frame.columns["arm"].tolist())
+    return [name if name in known else study.plan.arms[name].model or name for name in study.plan.arm_order]
 
 
 def _detects(experiment: Experiment) -> list[str]:

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from paircost.analysis.analyse import Analysis, pools_first_look
-from paircost.analysis.looks import FIRST_LOOK
+from paircost.analysis.analyse import Analysis
 from paircost.analysis.results import Comparison
 from paircost.analysis.sensitivity import OTHER_INTERVAL
 from paircost.report.blocks import Block, Heading, Paragraph, Table
 from paircost.report.figures import NONE, amount, count, dollars, percent, signed, span
-from paircost.report.findings import fails_more, subject
+from paircost.report.findings import fails_more, never_varies, subject
 from paircost.report.headline import ruled_out
 
 _TITLES = {"cost": "Cost", "tokens": "Tokens", "turns": "Turns", "time": "Time in seconds"}
@@ -47,6 +46,7 @@ def cost_section(analysis: Analysis) -> Iterator[Block]:
 
 def _what_same_means(analysis: Analysis) -> Iterator[Paragraph]:
     same = [row for row in analysis.comparisons if row["verdict"] == "same" and not row["equivalent"]]
+    same = [row for row in same if not never_varies(row)]
     if analysis.pooled and 0 < len(same) <= _MOST_SPELLED_OUT:
         yield Paragraph('"same" is no proof of equality. The data rule out only:')
         yield from (Paragraph(f"{subject(analysis, row)}, {ruled_out(row)}.", "item") for row in same)
@@ -77,6 +77,8 @@ def success_section(analysis: Analysis) -> Iterator[Block]:
             "Successes/$": lambda row: amount(row["successes_per_usd"]),
         },
     )
+    if any(arm["unknown_costs"] or arm["scored"] < arm["trials"] for arm in analysis.arms):
+        yield Paragraph("The ratios rest on the trials that have both a cost and a score.")
 
 
 def sensitivity_section(analysis: Analysis) -> Iterator[Block]:
@@ -132,6 +134,7 @@ def _stopping_note(analysis: Analysis) -> str:
         note += f" Recorded after a stopping look, and left out: {count(left_out, 'pair')}."
     if any(row["stopped_early"] for row in analysis.workloads):
         note += " A change measured at an early stop tends to be a little too large; its interval allows for that."
-    if pools_first_look(analysis.design, sum(row["recorded_pairs"] > 0 for row in analysis.workloads)):
-        note += f" The pooled row uses each workload's first {FIRST_LOOK} pairs or tasks, which no stop can bias."
+    stopped = {row["workload"] for row in analysis.workloads if row["stopped_early"]}
+    if any(row["unit"] == "task" and row["workload"] in stopped for row in analysis.comparisons):
+        note += " A pool's first tasks speak for the rest only if its order has nothing to do with the tasks."
     return note

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from paircost.report.blocks import Block, Heading, Paragraph, Table
 from paircost.report.model import Report
-from paircost.tabular.printable import printable
+from paircost.tabular.printable import printable, write_as_utf8
 
 _WIDTH = 80
 _MOST_ROWS = 100
@@ -24,6 +24,7 @@ def print_report(report: Report, console: Console | None = None) -> None:
 
 def print_blocks(blocks: Iterable[Block], console: Console | None = None) -> None:
     console = console or Console()
+    write_as_utf8(console.file)
     width = min(console.width, _WIDTH)
     previous: Block | None = None
     for block in blocks:

@@ -72,6 +72,9 @@ class TrialFrame:
             return self.exported_plan
         return Registration.of(self.plan, self.recording.starts[-1].lock.get("tasks", {}) if self.recording else {})
 
+    def __repr__(self) -> str:
+        return f"<TrialFrame {self.name!r}: {len(self):,} trials>"
+
     def __len__(self) -> int:
         return len(self.columns["arm"])
 

@@ -15,7 +15,7 @@ from paircost.sources.frame import Columns, Finding, TrialFrame
 from paircost.sources.harnesses.arm_names import tell_arms_apart
 from paircost.sources.harnesses.trials import ForeignResults, foreign_columns
 from paircost.sources.headers import check_names
-from paircost.sources.notes import gaps
+from paircost.sources.notes import doubtful_rows, gaps
 from paircost.sources.options import SourceOptions
 from paircost.sources.pairing import paired
 from paircost.sources.price_file import PriceFile, read_price_file
@@ -33,6 +33,8 @@ def load_sources(paths: Sequence[Path], options: SourceOptions = _DEFAULTS) -> T
     _refuse_mixed_rehearsal(parts)
     frame = parts[0] if len(parts) == 1 and parts[0].recording else _joined(parts)
     findings = [*_estimates(frame, options), *frame.findings, *gaps(frame.columns)]
+    if not any(part.registration for part in parts):
+        findings += doubtful_rows(frame.columns)
     return replace(frame, findings=list(dict.fromkeys(findings)))
 
 

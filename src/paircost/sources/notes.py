@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from paircost.sources.codes import Flags, Ints, distinct_in, encode, group, occurrence, size_of
+from paircost.sources.codes import Flags, Ints, any_in, distinct_in, encode, group, occurrence, size_of
 from paircost.sources.frame import ONLY_WORKLOAD, Columns, Finding, counted
 from paircost.tabular.printable import printable
 
@@ -39,6 +39,17 @@ def gaps(columns: Columns) -> Iterator[Finding]:
     yield from _absences(columns, rows, workload, pair)
 
 
+def doubtful_rows(columns: Columns) -> Iterator[Finding]:
+    """In results that no plan stands behind, where `valid` or a zero may not mean what it does in a run."""
+    unexplained = (columns["role"] == "measured") & ~columns["valid"] & (columns.get("invalid_reason", "") == "")
+    yield from by_arm("skipped_rows", columns, unexplained, "where `valid` is false", "Such a row does not count.")
+    cost, counts = columns["cost_usd"], counted(columns)
+    if (free := counts & (cost == 0)).any():
+        free &= any_in(group(columns["arm"]), counts & (cost > 0))
+        effect = "Such a row counts as free. If its cost is unknown, leave it blank."
+        yield from by_arm("zero_cost", columns, free, "with a cost of exactly 0", effect)
+
+
 def _absences(columns: Columns, rows: Ints, workload: Ints, pair: Ints) -> Iterator[Finding]:
     """With three or more arms, the pairs that several arms have and one lacks."""
     arms, arm = encode(columns["arm"][rows])
@@ -64,6 +75,7 @@ def _name(columns: Columns, row: int) -> str:
         str(columns[name][row]) if name in columns else "" for name in ("workload", "task", "repeat", "pair")
     )
     if task == workload:
-        return printable(task) + (f" pair {printable(pair)}" if pair else f" repeat {printable(repeat)}" * bool(repeat))
+        which = f"pair {printable(pair)}" if pair else f"repeat {printable(repeat)}" * bool(repeat)
+        return which if which and task == ONLY_WORKLOAD else f"{printable(task)} {which}".rstrip()
     place = "" if workload == ONLY_WORKLOAD else f"{printable(workload)}/"
     return place + printable(task) + f" repeat {printable(repeat)}" * bool(repeat)

@@ -11,3 +11,4 @@ class SourceOptions:
     prices: Path | None = None  # a TOML file with [prices.MODEL] tables
     model: str | None = None  # for pricing rows that name no model
     input_share: float | None = None  # for pricing rows that give only total tokens
+    needs_cost: bool = True  # false where only tokens, turns or time are compared

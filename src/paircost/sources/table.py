@@ -14,6 +14,7 @@ from paircost.sources.codes import decode, encode
 from paircost.sources.frame import (
     COST_COLUMNS,
     COUNT_COLUMNS,
+    GATE_PREFIX,
     NUMBER_COLUMNS,
     ONLY_WORKLOAD,
     TOKEN_COLUMNS,
@@ -58,7 +59,7 @@ def table_trials(table: Table, options: SourceOptions, arm_if_unnamed: str | Non
     rows = len(table) - len(summaries)
     if "arm" not in columns and arm_if_unnamed:
         columns["arm"] = filled(arm_if_unnamed, rows)
-    if not columns.keys() & {"cost_usd", *TOKEN_COLUMNS}:
+    if options.needs_cost and not columns.keys() & {"cost_usd", *TOKEN_COLUMNS}:
         raise missing_column(table, "`cost_usd` column, and no token counts to price", "cost_usd")
     rehearsal = _is_rehearsal(table, columns.pop("rehearsal", np.zeros(1)))
     _complete(columns, rows)
@@ -168,12 +169,18 @@ def _complete(columns: Columns, rows: int) -> None:
     task = columns.setdefault("task", columns["workload"])
     columns["task"] = np.where(task == "", columns["workload"], task)
     columns.setdefault("role", filled("measured", rows))
-    columns.setdefault("success", np.full(rows, np.nan))
+    columns.setdefault("success", _success_by_gates(columns, rows))
     valid = columns.get("valid", np.full(rows, np.nan))
     if "invalid_reason" in columns:
         reasons, codes = encode(columns["invalid_reason"])
         valid = np.where(np.isnan(valid), np.array(list(map(is_unknown, reasons)))[codes], valid)
     columns["valid"] = valid != 0
+
+
+def _success_by_gates(columns: Columns, rows: int) -> NDArray[np.float64]:
+    """As in a run: the first failure ends the gates, and the last one decides."""
+    gates = [column for name, column in columns.items() if name.startswith(GATE_PREFIX)]
+    return np.where(np.any(np.equal(gates, 0), axis=0), 0.0, gates[-1]) if gates else np.full(rows, np.nan)
 
 
 def _other_roles(columns: Columns) -> list[Finding]:

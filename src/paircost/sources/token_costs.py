@@ -37,7 +37,7 @@ def price_tokens(
     columns: Columns, usages: Usages, options: SourceOptions, file: PriceFile | None, name: str
 ) -> list[Finding]:
     """Fill `cost_usd` for arms that have no cost at all, and for trials of a model that the price file names."""
-    required = "cost_usd" not in columns
+    required = options.needs_cost and "cost_usd" not in columns
     cost = columns.setdefault("cost_usd", np.full(len(columns["arm"]), np.nan))
     arm = group(columns["arm"])
     costless = ~any_in(arm, ~np.isnan(cost))

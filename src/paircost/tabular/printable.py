@@ -1,5 +1,14 @@
 """Text from a file, made safe for a terminal."""
 
+import io
+from typing import IO
+
+
+def write_as_utf8(stream: IO[str]) -> None:
+    """Whatever the locale, which may lack the letters of a name or of the report itself."""
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
 
 def printable(text: str, most: int = 100) -> str:
     """Control characters are spelled out, and the middle of a long text is left out."""

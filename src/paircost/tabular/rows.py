@@ -21,6 +21,7 @@ def read_rows(path: Path) -> list[dict[str, str]]:
     for header in table.headers:
         if (other := headers.setdefault(plain_name(header), header)) != header:
             raise BadInputError(f"{path} has the columns {other!r} and {header!r}, which are one name. Rename one.")
+    headers = dict(sorted(headers.items()))  # so that moving a column changes no lock
     rows = [dict(zip(headers, cells, strict=True)) for cells in zip(*map(table.column, headers.values()), strict=True)]
     if table.separator and _looks_like_totals([cell for cell in rows[-1].values() if cell]):
         raise table.error(len(rows) - 1, "this looks like a row of totals. Remove it, or move it up if it is a task.")
