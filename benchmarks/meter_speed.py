@@ -24,6 +24,7 @@ LEAST_TIMES_UNDER_LITELLM = 6
 MOST_GROWTH_MB = 5
 MOST_MB_FOR_A_LONG_REPLY = 15
 CALLS_IN_A_TRIAL = 100
+PAUSE_S = 0.002  # or the work that follows one reply would be timed as part of the next call
 DELIVERIES = {"events": "a write for each event", "paced": "events 0.2 ms apart", "whole": "all events in one write"}
 
 
@@ -46,7 +47,7 @@ class Server:
         print(file=self.process.stdin, flush=True)
         self.key = self.process.stdout.readline().strip()
 
-    def call(self, api, body, times, least_bytes=10_000):
+    def call(self, api, body, times, least_bytes=10_000, pause_s=0):
         """The seconds that each call took, one after another on one connection."""
         connection, seconds = http.client.HTTPConnection(self.url.removeprefix("http://")), []
         headers = {"Authorization": f"Bearer {self.key}", "Content-Type": "application/json"}
@@ -58,6 +59,7 @@ class Server:
             seconds.append(time.perf_counter() - start)
             if reply.status != 200 or len(answer) < least_bytes:
                 sys.exit(f"{self.process.args} answered {reply.status}: {answer[:300]}")
+            time.sleep(pause_s)
         connection.close()
         return seconds
 
@@ -117,7 +119,7 @@ def race(servers, api, delivery, rounds, calls):
     for _ in range(rounds):
         for name, server in servers.items():
             before = server.cpu_s()
-            latency[name] += server.call(api, body, calls)
+            latency[name] += server.call(api, body, calls, pause_s=PAUSE_S)
             time.sleep(0.1 if name == "LiteLLM" else 0.005)  # for the work that follows a reply
             cpu[name].append((server.cpu_s() - before) / calls)
         servers["meter"].next_trial()

@@ -250,18 +250,18 @@ def test_a_silent_upstream_is_given_up(bench, monkeypatch, events, state):
     assert (call.state, bench.got.cut, bench.budget.spent > 0) == (state, bool(events), True)
 
 
-def test_each_event_reaches_the_client_before_the_next_is_sent(bench):
+def test_the_headers_and_each_event_reach_the_client_before_the_next_is_sent(bench):
     async def read_in_step():
         path, body = request("anthropic", True)
         async with bench.client.post(bench.meter.url + path, json=body, headers={"x-api-key": bench.line.key}) as got:
             for event in events:
-                assert await asyncio.wait_for(got.content.readexactly(len(event)), 5) == event
                 turn.release()
+                assert await asyncio.wait_for(got.content.readexactly(len(event)), 5) == event
 
     turn, bench.answer = asyncio.Semaphore(0), reply("anthropic", True, usage("anthropic", 1, 1))
     events = bench.answer.pieces
-    bench.answer.pieces = [step for event in events for step in (event, turn.acquire)]
-    bench.run(read_in_step())
+    bench.answer.pieces = [step for event in events for step in (turn.acquire, event)]
+    bench.run(asyncio.wait_for(read_in_step(), 20))
 
 
 def test_an_upstream_that_is_down_costs_nothing(bench):

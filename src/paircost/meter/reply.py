@@ -101,5 +101,8 @@ class ReplyReader:
 
 
 def _last_event_end(data: bytes | bytearray, start: int, stop: int) -> int:
-    ends = [found + len(mark) for mark in (b"\n\n", b"\n\r\n") if (found := data.rfind(mark, start, stop)) >= 0]
-    return max(ends, default=0)
+    end = 0
+    for mark in (b"\n\n", b"\n\r\n"):
+        if (found := data.rfind(mark, max(start, end - 1), stop)) >= 0:
+            end = found + len(mark)
+    return end
