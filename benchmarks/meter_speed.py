@@ -86,6 +86,8 @@ def start(stack, home, *arguments):
     command = [sys.executable, Path(__file__).resolve().with_name("meter_servers.py"), *arguments]
     process = launch(stack, home, command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     server = Server(process, process.stdout.readline().strip())
+    if not server.url:
+        sys.exit(f"The {arguments[0]} did not start.")
     if arguments[0] == "meter":
         server.key = process.stdout.readline().strip()
     return server
@@ -133,8 +135,8 @@ def race(servers, api, delivery, rounds, calls):
 def check_speed(targets, servers, quick):
     for api in MODELS:
         for delivery, described in DELIVERIES.items():
-            rounds, calls = (4, 2) if delivery == "paced" else (10, 10)
-            for measure, ms in race(servers, api, delivery, rounds * (1 if quick else 2), calls).items():
+            rounds, calls = (3, 2) if delivery == "paced" else (6, 10)
+            for measure, ms in race(servers, api, delivery, rounds * (1 if quick else 3), calls).items():
                 if delivery == "paced" and measure != "CPU":
                     continue  # the provider's sleeps vary by more than any contender adds
                 figures = ", ".join(f"{name} {value:.2f} ms" for name, value in ms.items())
