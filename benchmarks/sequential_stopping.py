@@ -42,6 +42,26 @@ def no_true_difference(options, runs, random):
         yield from shuffled_labels(options.data, runs, random)
 
 
+def known_limits(runs, random):
+    """Costs so uneven that 5% is not held. They are measured so that they get no worse."""
+    for pairs in (6, 12):
+        shape = (2, runs, pairs)
+        dear = random.choice([1, 20], shape, p=[0.8, 0.2])
+        yield f"one run in five 20 times as dear, {pairs} pairs", dear * random.lognormal(0, 0.1, shape), None
+    sizes = random.lognormal(0, 3, (runs, 3))
+    yield "3 tasks of wildly different sizes", sizes * random.lognormal(0, 0.4, (2, runs, 3)), None
+
+
+def check_false_verdicts(cases, most, targets):
+    for name, costs, repeats in cases:
+        rates = []
+        for stopping in ("fixed", "sequential"):
+            rows = comparisons(costs, repeats, stopping=stopping)
+            rates.append(len({row["workload"] for row in rows if row["verdict"] != "same"}) / costs.shape[1])
+        allowed = most + 3 * np.sqrt(most * (1 - most) / costs.shape[1])
+        targets.check(max(rates) <= allowed, f"false verdicts, {name}: fixed {rates[0]:.1%}, sequential {rates[1]:.1%}")
+
+
 def pooled_coverage(runs, random, targets):
     for workloads in (8, 100):
         held = 0
@@ -59,14 +79,9 @@ def main():
     runs = 1_500 if options.quick else 10_000
     if options.data:
         on_short_tasks(options.data, runs // 5, random, targets)
-    for name, costs, repeats in no_true_difference(options, runs, random):
-        rates = []
-        for stopping in ("fixed", "sequential"):
-            rows = comparisons(costs, repeats, stopping=stopping)
-            rates.append(len({row["workload"] for row in rows if row["verdict"] != "same"}) / costs.shape[1])
-        allowed = 0.05 + 3 * np.sqrt(0.05 * 0.95 / costs.shape[1])
-        targets.check(max(rates) <= allowed, f"false verdicts, {name}: fixed {rates[0]:.1%}, sequential {rates[1]:.1%}")
+    check_false_verdicts(no_true_difference(options, runs, random), 0.05, targets)
     pooled_coverage(runs // 20, random, targets)
+    check_false_verdicts(known_limits(runs, np.random.default_rng(options.seed)), 0.08, targets)
     targets.finish()
 
 

@@ -84,13 +84,6 @@ def distinct_pairs(major: Ints, minor: Ints) -> tuple[Ints, Groups]:
     return first, Groups(index, len(first))
 
 
-def encode(labels: NDArray[Any]) -> tuple[list[str], Ints]:
-    """The distinct labels in order of appearance, and each label's place among them."""
-    listed = labels.tolist()
-    codes = {label: code for code, label in enumerate(dict.fromkeys(listed))}
-    return list(codes), np.fromiter(map(codes.__getitem__, listed), np.int64, len(listed))
-
-
 def divide(top: NDArray[Any], bottom: NDArray[Any]) -> Floats:
     """NaN where the divisor is zero."""
     quotient: Floats = top / np.where(bottom == 0, np.nan, bottom)

@@ -6,10 +6,11 @@ from typing import Literal, Self
 
 import numpy as np
 
-from paircost.analysis.groups import Flags, Floats, Groups, Ints, distinct_pairs, encode
+from paircost.analysis.groups import Flags, Floats, Groups, Ints, distinct_pairs
 from paircost.errors import BadInputError
 from paircost.pricing.tokens import TOKEN_CLASSES
-from paircost.sources.frame import TrialFrame
+from paircost.sources.codes import encode
+from paircost.sources.frame import TrialFrame, counted
 
 Metric = Literal["cost", "tokens", "turns", "time"]
 METRIC_COLUMNS = {"cost": "cost_usd", "tokens": "total_tokens", "turns": "turns", "time": "duration_s"}
@@ -33,7 +34,7 @@ class Trials:
     def of(cls, frame: TrialFrame, pools: Container[str] = ()) -> Self:
         """`pools` names the workloads that are pools even if only one of their tasks has run."""
         columns = frame.columns
-        (rows,) = np.nonzero(columns["valid"] & (columns["role"] == "measured"))
+        (rows,) = np.nonzero(counted(columns))
         workloads, workload_codes = encode(columns["workload"][rows])
         arms, arm = encode(columns["arm"][rows])
         workload, pair = Groups(workload_codes, len(workloads)), columns["pair"][rows]

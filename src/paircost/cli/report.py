@@ -1,6 +1,7 @@
 """`paircost report`."""
 
 import json
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -63,7 +64,8 @@ def report(
     if markdown:
         markdown.write_text(to_markdown(built), encoding="utf-8")
     if as_json:
-        print(json.dumps(built.as_json(), indent=2, allow_nan=False))
+        json.dump(built.as_json(), sys.stdout, indent=2, allow_nan=False)  # a large one would double the memory
+        print()
     else:
         print_report(built)
     if strict and (against := built.against_treatment):

@@ -6,8 +6,8 @@ from typing import Any
 
 from paircost.analysis.analyse import Analysis
 from paircost.report.blocks import Block, Heading, Paragraph
+from paircost.sources.listing import REHEARSAL as REHEARSAL
 
-REHEARSAL = "REHEARSAL: a scripted provider made these figures. They say nothing about any model."
 FORMAT_VERSION = 1
 _MOST_SHOWN_OF_A_KIND = 40
 

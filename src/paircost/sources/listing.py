@@ -10,13 +10,13 @@ from rich.cells import cell_len
 from paircost.sources.frame import TrialFrame
 from paircost.tabular.printable import printable
 
-_REHEARSAL = "REHEARSAL: a scripted provider made these figures. They say nothing about any model."
+REHEARSAL = "REHEARSAL: a scripted provider made these figures. They say nothing about any model."
 _NUMBERS = frozenset({"pair", "attempt", "cost_usd", "turns"})
 
 
 def write_listing(frame: TrialFrame, out: TextIO) -> None:
     if frame.rehearsal:
-        out.write(f"{_REHEARSAL}\n\n")
+        out.write(f"{REHEARSAL}\n\n")
     padded = [_padded(name, column) for name, column in _shown(frame).items()]
     out.writelines("  ".join(cells).rstrip() + "\n" for cells in zip(*padded, strict=True))
 
