@@ -11,6 +11,7 @@ import pytest
 from aiohttp import web
 from support.project import need
 
+from paircost.plan.ladder import Ladder
 from paircost.plan.schema import Plan
 
 ROOT = Path(__file__).parents[1]
@@ -26,7 +27,11 @@ def test_plans_are_valid_and_links_lead_somewhere(page):
     whole = tomllib.loads(blocks("docs/plan.md", "toml")[0])
     for block in blocks(page, "toml"):
         part = tomllib.loads(block)
-        arms = {"arms": whole["arms"] | part.get("arms", {})}
+        if "rungs" in part:
+            assert Ladder.model_validate(part).rungs
+            continue
+        default = {"agent": "claude-code", "model": "any"}
+        arms = {"arms": whole["arms"] | {name: default | arm for name, arm in part.get("arms", {}).items()}}
         assert Plan.model_validate(whole | part | arms).workloads
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page

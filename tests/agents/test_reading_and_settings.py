@@ -163,7 +163,7 @@ def test_an_effort_is_refused_for_a_model_that_has_none(name, model):
 
 def test_opencode_is_refused_without_ripgrep(tmp_path):
     with pytest.raises(BadInputError, match="Install ripgrep"):
-        AGENTS["opencode"].prepare(setting_for("opencode", tmp_path, env={"PATH": str(tmp_path)}))
+        AGENTS["opencode"].check(Arm(agent="opencode", model="m", env={"PATH": str(tmp_path)}))
 
 
 @each_client

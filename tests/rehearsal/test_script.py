@@ -63,7 +63,6 @@ def test_a_script_leaves_exactly_the_solutions_files(before, after):
     assert replay(before, after)[1] == after
 
 
-@pytest.mark.xfail(reason="the script does not remove what was there first")
 @pytest.mark.parametrize(("old", "new"), list(permutations([(b"text", 0o644), "other", {"inner": (b"", 0o644)}], 2)))
 def test_a_path_may_change_between_file_link_and_folder(old, new):
     assert replay({"a": old}, {"a": new})[1] == {"a": new}

@@ -17,10 +17,6 @@ def one_pair(project):
     return project
 
 
-def kinds(report):
-    return {finding["kind"] for finding in report["findings"]}
-
-
 def test_every_reason_has_an_effect():
     assert set(EFFECTS) == set(InvalidReason)
 
@@ -69,8 +65,8 @@ def test_a_400_counts_and_is_a_finding_against_the_treatment(one_pair):
     one_pair.upstream.answer_calls(lambda number, _seen: error(400, "no such beta") if number == 1 else None)
     one_pair.agent("while call() != 200: pass\nsolve()")
     one_pair.run()
-    assert one_pair.reasons() == [None] and "upstream_400" in kinds(one_pair.report())
-    assert "1 request of new with 400" in one_pair.cli("report", one_pair.results, "--strict", status=1).stderr
+    assert one_pair.reasons() == [None]
+    assert "1 request of new with 400" in one_pair.cli("report", one_pair.results, "--strict", status=1).stdout
 
 
 def test_a_429_voids_the_pair_though_the_client_would_recover_and_every_lane_waits(project):

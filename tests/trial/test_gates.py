@@ -185,8 +185,8 @@ def test_check_proves_the_gates_without_a_call(project):
     said = project.cli("check", "plan.toml", status=1).stderr
     for fault in (
         "always: The gates pass on the untouched fixture",
-        "never: The gate gate fails on the solution",
-        "broken: The gate gate cannot judge",
+        "never: The gates fail on the solution. The gate gate: exit 1",
+        "broken: The gates cannot judge",
         "flaky: The gates gave two different answers",
         "MISSING_KEY is not set",
     ):

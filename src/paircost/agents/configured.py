@@ -29,7 +29,6 @@ class ConfiguredClient(Agent):
 
     def prepare(self, setting: Setting) -> None:
         equipment, folder = setting.equipment, setting.home / self.folder
-        self.check(equipment.arm)
         folder.mkdir(parents=True)
         for skill in equipment.skills:
             shutil.copytree(skill, folder / "skills" / skill.name)

@@ -21,7 +21,7 @@ class ProgressDisplay:
         self._mark = "[rehearsal] " if rehearsal else ""
         self._console = Console(stderr=True)
         self._live = Live(console=self._console, auto_refresh=False) if self._console.is_terminal else None
-        self._pairs_shown: int | None = None
+        self._done_shown: int | None = None
 
     def __enter__(self) -> Self:
         if self._live:
@@ -42,15 +42,15 @@ class ProgressDisplay:
                 print(line, file=sys.stderr)
 
     def show(self, progress: Progress) -> None:
-        line = f"{progress.pairs_done}/{progress.pairs_planned} pairs, "
+        line = f"{progress.done}/{progress.planned} {progress.unit}, "
         line += f"{dollars(progress.spent_usd)} of {dollars(progress.cap_usd)}"
         if progress.seconds_left:
             line += f", about {timedelta(seconds=max(1, round(progress.seconds_left)))} left"
         if self._live:
             row = Table.grid(padding=(0, 1))
-            row.add_row(ProgressBar(progress.pairs_planned or 1, progress.pairs_done, 16), Text(self._mark + line))
+            row.add_row(ProgressBar(progress.planned or 1, progress.done, 16), Text(self._mark + line))
             with suppress(OSError):
                 self._live.update(row, refresh=True)
-        elif progress.pairs_done != self._pairs_shown:
-            self._pairs_shown = progress.pairs_done
+        elif progress.done != self._done_shown:
+            self._done_shown = progress.done
             self.note(line)

@@ -5,13 +5,17 @@ import json
 import os
 import stat
 import subprocess
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from paircost.errors import BadInputError
 
 # Left by tools that merely looked at a folder. A repository counts by its commit, not by its storage.
 NOT_CONTENT = frozenset({".git", "__pycache__", ".pytest_cache", ".DS_Store"})
+
+
+class GitError(BadInputError):
+    pass
 
 
 def walk(root: Path, skip: Collection[str] = ()) -> Iterator[tuple[str, os.stat_result]]:
@@ -59,16 +63,24 @@ def head_commit(folder: Path) -> str:
     return git(folder, "rev-parse", "--quiet", "--verify", "HEAD", allow=(0, 1)).strip()
 
 
-def git(folder: Path, *arguments: str, allow: Collection[int] = (0,)) -> str:
+def git(
+    folder: Path, *arguments: str, allow: Collection[int] = (0,), env: Mapping[str, str] | None = None, stdin: str = ""
+) -> str:
     # Inside a git hook, these variables would point every command at the hook's repository.
-    environment = {
+    inherited = {
         name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
     }
+    # In a session of its own, so that Ctrl-C reaches the runner alone, which then stops in good order.
     done = subprocess.run(
-        ["git", "-C", folder, *arguments], env=environment, capture_output=True, stdin=subprocess.DEVNULL, check=False
+        ["git", "-C", folder, *arguments],
+        env=inherited | dict(env or {}),
+        input=os.fsencode(stdin),
+        capture_output=True,
+        start_new_session=True,
+        check=False,
     )
     if done.returncode not in allow:
-        raise BadInputError(f"git {arguments[0]} failed in {folder}: {os.fsdecode(done.stderr).strip()}")
+        raise GitError(f"git {arguments[0]} failed in {folder}: {os.fsdecode(done.stderr).strip()}")
     return os.fsdecode(done.stdout)
 
 

@@ -66,14 +66,17 @@ class Ladder(Table):
 
     def rung_after(self, failed: int, best_distance: float | None) -> int | None:
         """Where a task goes when the rung `failed` has used all its tries. None is the backlog."""
-        for rule in self.handover:
-            if best_distance is not None and best_distance <= rule.distance_at_most and self._place(rule.arm) > failed:
-                return self._place(rule.arm)
+        if (finisher := self.handed_to(failed, best_distance)) is not None:
+            return finisher
         # An arm that a handover rule names is a finisher, and takes only what is handed to it.
         finishers = {rule.arm for rule in self.handover}
         return next(
             (place for place in range(failed + 1, len(self.rungs)) if self.rungs[place].arm not in finishers), None
         )
+
+    def handed_to(self, failed: int, best_distance: float | None) -> int | None:
+        near = (rule for rule in self.handover if best_distance is not None and best_distance <= rule.distance_at_most)
+        return next((self._place(rule.arm) for rule in near if self._place(rule.arm) > failed), None)
 
     def _place(self, arm: str) -> int:
         return [rung.arm for rung in self.rungs].index(arm)

@@ -42,6 +42,7 @@ class Lock(BaseModel):
     plan: Plan
     tasks: dict[str, list[dict[str, str]]]  # each pool's rows, in the order they run
     files: dict[str, str]
+    judges: dict[str, str]  # for each workload, a digest of its gates, their scripts, its oracles and `deliver`
     prices: dict[str, PriceCard]
     clients: dict[str, str]
     amendments: list[Amendment] = []
@@ -61,6 +62,7 @@ def make_lock(study: Study, clients: Mapping[str, str], earlier: Lock | None = N
     kept = (
         {model: card for model, card in earlier.prices.items() if model not in earlier.plan.prices} if earlier else {}
     )
+    files = {study.shown(path): digest(path) for path in study.frozen_paths}
     return Lock(
         locked_at=locked_at,
         made_with=earlier.made_with if earlier else {name: version(name) for name in ("paircost", "genai-prices")},
@@ -70,7 +72,8 @@ def make_lock(study: Study, clients: Mapping[str, str], earlier: Lock | None = N
             for name, tasks in study.tasks.items()
             if study.plan.workloads[name].tasks
         },
-        files={study.shown(path): digest(path) for path in study.frozen_paths},
+        files=files,
+        judges={name: _judge(study, name, files) for name in study.tasks},
         prices=_prices(study.plan, kept, locked_at.date()),
         clients=dict(clients),
         amendments=earlier.amendments if earlier else [],
@@ -127,6 +130,12 @@ def write_lock(lock: Lock, path: Path) -> None:
 def _hash(stored: Mapping[str, Any]) -> str:
     content = {key: value for key, value in stored.items() if key not in _UNHASHED}
     return hashlib.sha256(json.dumps(content, separators=(",", ":")).encode()).hexdigest()
+
+
+def _judge(study: Study, workload: str, files: Mapping[str, str]) -> str:
+    paths = dict.fromkeys(path for task in study.tasks[workload] for path in (task.oracle, *task.gate_scripts) if path)
+    rules = study.plan.workloads[workload].model_dump(include={"gates", "deliver"})
+    return _hash({"rules": rules, "files": sorted(files[study.shown(path)] for path in paths)})
 
 
 def _prices(plan: Plan, kept: Mapping[str, PriceCard], on: date) -> dict[str, PriceCard]:

@@ -10,6 +10,8 @@ from paircost.plan.fields import Command, Count, Dollars, Environment, Name, Sec
 from paircost.pricing.card import PriceCard
 from paircost.record.rows import CostBasis
 
+TREE_CHECK = "whole tree"  # the name under which a grind's `check` runs, after the task's own gates
+
 
 class Limits(Table):
     cap_usd: Dollars
@@ -41,6 +43,7 @@ class Arm(Table):
     skills: list[Text] = []
     instructions: list[Text] = []
     expose: list[Text] = []
+    free: bool = False  # a program that calls no model, such as a permuter
     upstream: Upstream | None = None
     key_env: Variable | None = None
     cost: CostBasis | None = None
@@ -59,6 +62,8 @@ class Arm(Table):
             raise ValueError('`command` is required with agent = "command"')
         if self.agent != "command" and self.model is None:
             raise ValueError("`model` is required")
+        if self.free and (self.agent != "command" or self.model):
+            raise ValueError('`free` is for agent = "command" with no `model`. Price a local model at 0 instead')
         if self.cost == "ledger" and self.ledger is None:
             raise ValueError('cost = "ledger" needs a `ledger` hook')
         if self.setup is None and (self.teardown or self.refuse_tenants):
@@ -81,6 +86,13 @@ class Freeze(Table):
 
 class Rehearsal(Table):
     hooks: bool = False  # off, since a hook may act on a real gateway
+
+
+class Grind(Table):
+    workload: str | None = None
+    ladder: Text | None = None
+    check: Command | None = None
+    daily_cap_usd: Dollars | None = None
 
 
 class Gate(Table):
@@ -109,6 +121,8 @@ class Workload(Table):
             raise ValueError("`sample` and `repeats` belong to a pool of `tasks`: for one task, use `pairs`")
         if len({gate.name for gate in self.gates}) < len(self.gates):
             raise ValueError("two `gates` have the same name")
+        if any(gate.name == TREE_CHECK for gate in self.gates):
+            raise ValueError(f"the name `{TREE_CHECK}` is kept for a grind's own check")
         return self
 
 
@@ -118,9 +132,10 @@ class Plan(Table):
     baseline: str
     design: Design = Design()
     limits: Limits
-    arms: Annotated[dict[Name, Arm], Field(min_length=2)]
+    arms: Annotated[dict[Name, Arm], Field(min_length=1)]
     freeze: Freeze | None = None
     rehearsal: Rehearsal = Rehearsal()
+    grind: Grind | None = None
     workloads: Annotated[dict[Name, Workload], Field(min_length=1)]
     prices: dict[str, PriceCard] = {}
 
@@ -129,7 +144,9 @@ class Plan(Table):
         return [self.baseline, *(name for name in self.arms if name != self.baseline)]
 
     @model_validator(mode="after")
-    def _baseline_is_an_arm(self) -> Self:
+    def _has_arms_to_compare(self) -> Self:
+        if len(self.arms) < 2 and self.grind is None:
+            raise ValueError("arms: needs at least 2")
         if self.baseline not in self.arms:
             raise ValueError(f"`baseline` names no arm. {suggest(self.baseline, self.arms)}")
         return self

@@ -1,7 +1,7 @@
 """A plan read from disk, with everything that it points to."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,8 +10,9 @@ from paircost.errors import BadInputError
 from paircost.plan.commands import Invocation, invocation
 from paircost.plan.fields import Command
 from paircost.plan.schema import Plan
-from paircost.plan.tasks import Task, existing, load_tasks
+from paircost.plan.tasks import Task, existing, gate_invocation, load_tasks
 from paircost.plan.toml_file import read_toml, validated
+from paircost.record.rows import now
 
 _ARM_FILE_KEYS = ("plugins", "skills", "instructions")
 
@@ -42,6 +43,9 @@ class Study:
     def rehearsals(self) -> Path:
         return self.folder / "rehearsals"
 
+    def new_rehearsal(self) -> Path:
+        return self.rehearsals / f"{self.plan.name}-{now():%Y%m%d-%H%M%S-%f}"
+
     def pairs(self, workload: str) -> int:
         """The measured pairs that the plan allows."""
         declared = self.plan.workloads[workload]
@@ -65,7 +69,23 @@ class Study:
 
     @cached_property
     def hidden_paths(self) -> list[Path]:
-        return list(dict.fromkeys(path for task in self._all_tasks() for path in task.hidden_paths))
+        paths = [path for task in self._all_tasks() for path in task.hidden_paths]
+        return list(dict.fromkeys([*paths, *(self.tree_check.scripts if self.tree_check else ())]))
+
+    @cached_property
+    def private_paths(self) -> list[Path]:
+        """What a sandbox hides, wherever it lies. A fixture's original may hold later history."""
+        named = [workload.tasks for workload in self.plan.workloads.values()]
+        named.append(self.plan.freeze.repo if self.plan.freeze else None)
+        return [*self.hidden_paths, *self.fixtures, *map(self.locate, filter(None, named))]
+
+    @cached_property
+    def tree_check(self) -> Invocation | None:
+        """A grind's check of the whole tree."""
+        if self.plan.grind is None or self.plan.grind.check is None:
+            return None
+        oracles = dict.fromkeys(task.oracle for task in self._all_tasks())
+        return gate_invocation(self.plan.grind.check, self.folder, {}, [*self.fixtures, *oracles])
 
     @cached_property
     def scripts(self) -> list[Path]:
@@ -93,6 +113,19 @@ class Study:
         if holder := next((frozen for frozen in self.frozen_paths if frozen.resolve() in parents), None):
             raise BadInputError(f"{path} lies inside {holder}, which is copied for each trial. Keep them apart.")
 
+    def refuse_as_results(self, folder: Path) -> None:
+        self.refuse_inside_frozen(folder)
+        self.refuse_to_expose([folder])
+
+    def refuse_to_expose(self, private: Sequence[Path]) -> None:
+        """A sandbox hides these inside an exposed folder, but shows whatever is named outright."""
+        hidden = {path.resolve() for path in private}
+        for name, arm in self.plan.arms.items():
+            for relative in arm.expose:
+                exposed = self.locate(relative, f"arms.{name}.expose").resolve()
+                if hidden & {exposed, *exposed.parents}:
+                    raise BadInputError(f"arms.{name}.expose: {relative} would show the agent answers or results.")
+
     def _all_tasks(self) -> Iterator[Task]:
         return (task for tasks in self.tasks.values() for task in tasks)
 
@@ -106,9 +139,7 @@ def load_study(path: Path) -> Study:
     study = Study(path, plan, tasks)
     study.refuse_inside_frozen(path)
     _refuse_answers_in_fixtures(study)
-    for name, arm in plan.arms.items():
-        for relative in arm.expose:
-            study.locate(relative, f"arms.{name}.expose")
+    study.refuse_to_expose([*study.hidden_paths, study.default_results.parent, study.rehearsals])
     if plan.freeze and plan.freeze.repo:
         study.locate(plan.freeze.repo, "freeze.repo")
     return study

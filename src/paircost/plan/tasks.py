@@ -4,13 +4,14 @@ import hashlib
 import os
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
 from paircost.errors import BadInputError, some
 from paircost.plan.commands import PLACEHOLDER, Invocation, fill, invocation, texts_in
-from paircost.plan.fields import MOST_PAIRS
+from paircost.plan.fields import MOST_PAIRS, Command
 from paircost.plan.schema import Workload
 
 LONGEST_PROMPT_BYTES = 120_000  # Linux passes at most 128 KiB in one variable or argument
@@ -53,6 +54,14 @@ def load_tasks(name: str, workload: Workload, folder: Path, seed: int) -> list[T
     if len(rows) * (workload.repeats or 1) > MOST_PAIRS:
         raise BadInputError(f"{key}: a workload has at most {MOST_PAIRS:,} pairs. Draw a `sample`.")
     return [_task(key, workload, folder, row["task"], row) for row in rows]
+
+
+def gate_invocation(command: Command, folder: Path, row: dict[str, str], trees: Sequence[Path | None]) -> Invocation:
+    def in_workspace(word: str) -> bool:
+        # A bare name may be the very file that the agent is asked to write.
+        return "/" not in word or (word[0] != "/" and any(os.path.lexists(tree / word) for tree in trees if tree))
+
+    return invocation(command, folder, row, in_workspace)
 
 
 def existing(key: str, folder: Path, relative: str) -> Path:
@@ -100,11 +109,6 @@ def _task(key: str, workload: Workload, folder: Path, task_id: str, row: dict[st
 
     fixture, oracle = tree("fixture", workload.fixture), tree("oracle", workload.oracle)
 
-    def in_workspace(word: str) -> bool:
-        # A bare name may be the very file that the agent is asked to write.
-        trees = [path for path in (fixture, oracle) if path]
-        return "/" not in word or (word[0] != "/" and any(os.path.lexists(path / word) for path in trees))
-
     prompts = [fill(prompt, row) for prompt in (workload.prompt, *workload.follow_ups)]
     if any(len(prompt.encode()) > LONGEST_PROMPT_BYTES for prompt in prompts):
         raise BadInputError(f"{key}.prompt: over {LONGEST_PROMPT_BYTES:,} bytes. Put long material in the fixture.")
@@ -116,7 +120,7 @@ def _task(key: str, workload: Workload, folder: Path, task_id: str, row: dict[st
         oracle=oracle,
         solution=_solution(key, workload, folder, row),
         deliver=workload.deliver and [fill(pattern, row, _escape_pattern) for pattern in workload.deliver],
-        gates={gate.name: invocation(gate.run, folder, row, in_workspace) for gate in workload.gates},
+        gates={gate.name: gate_invocation(gate.run, folder, row, (fixture, oracle)) for gate in workload.gates},
     )
 
 

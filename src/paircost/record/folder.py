@@ -4,9 +4,11 @@ import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from paircost.errors import BadInputError
+from paircost.record.rows import Start
 from paircost.record.store import Store
 
 
@@ -37,6 +39,11 @@ class TrialFolder:
     def change_list(self) -> Path:
         return self.path / "changes.json"
 
+    @property
+    def patch(self) -> Path:
+        """In a grind, the delivered changes."""
+        return self.path / "draft.patch"
+
     def gate_output(self, score_id: str, gate: str, stream: str) -> Path:
         return self.path / f"gate-{gate}-{score_id}.{stream}.txt"
 
@@ -53,6 +60,14 @@ class ResultsFolder:
     def result_document(self) -> Path:
         return self.path / "result.md"
 
+    @property
+    def bank(self) -> Path:
+        return self.path / "bank.git"
+
+    @property
+    def backlog(self) -> Path:
+        return self.path / "backlog.csv"
+
     def starting_part(self, digest: str) -> Path:
         """The text behind a fingerprint."""
         return self.path / "starts" / f"{digest}.txt"
@@ -64,6 +79,12 @@ class ResultsFolder:
 
     def trial(self, trial_id: str) -> TrialFolder:
         return TrialFolder(self.path / "trials" / trial_id)
+
+    def holds_grind(self) -> bool:
+        if not self.record.is_file():
+            return False
+        with Store(self.record) as store:
+            return any(start.ladder for start in islice(store.rows(Start), 1))
 
     @contextmanager
     def claim(self) -> Iterator[Store]:

@@ -1,7 +1,7 @@
 """A whole record, read for analysis."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -9,7 +9,7 @@ from functools import cached_property
 from paircost.errors import BadInputError
 from paircost.pricing.tokens import Tokens
 from paircost.record.folder import ResultsFolder
-from paircost.record.rows import Attempt, Call, CallState, InvalidReason, LatePrice, Score, Start, Trial
+from paircost.record.rows import Attempt, Call, CallState, Draft, InvalidReason, LatePrice, Requeue, Score, Start, Trial
 from paircost.record.store import Store
 
 
@@ -41,6 +41,8 @@ class RecordedTrial:
     trial: Trial
     score: Score | None
     calls: list[Call]
+    first_score: Score | None = None
+    draft: Draft | None = None
 
     @property
     def counts(self) -> bool:
@@ -72,6 +74,7 @@ class Recording:
     trials: list[RecordedTrial]
     late_prices: list[LatePrice]
     folder: ResultsFolder | None = None
+    requeues: Sequence[Requeue] = ()
 
     @property
     def rehearsal(self) -> bool:
@@ -94,15 +97,24 @@ def read_recording(folder: ResultsFolder) -> Recording:
     with Store(folder.record) as store, store.snapshot():
         starts = list(store.rows(Start))
         attempts = {attempt.id: attempt for attempt in store.rows(Attempt)}
-        latest_scores = {score.trial_id: score for score in store.rows(Score)}
+        scores = list(store.rows(Score))
+        latest, first = ({score.trial_id: score for score in order} for order in (scores, reversed(scores)))
+        drafts = {draft.trial_id: draft for draft in store.rows(Draft)}
         calls = defaultdict(list)
         for call in store.rows(Call):
             calls[call.trial_id].append(call)
         trials = [
-            RecordedTrial(attempts[trial.attempt_id], trial, latest_scores.get(trial.id), calls[trial.id])
+            RecordedTrial(
+                attempts[trial.attempt_id],
+                trial,
+                latest.get(trial.id),
+                calls[trial.id],
+                first.get(trial.id),
+                drafts.get(trial.id),
+            )
             for trial in store.rows(Trial)
         ]
-        late_prices = list(store.rows(LatePrice))
+        late_prices, requeues = list(store.rows(LatePrice)), list(store.rows(Requeue))
     if not starts:
         raise BadInputError(f"No run has started in {folder.path}.")
-    return Recording(starts, list(attempts.values()), trials, late_prices, folder)
+    return Recording(starts, list(attempts.values()), trials, late_prices, folder, requeues)

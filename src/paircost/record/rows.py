@@ -12,6 +12,7 @@ from paircost.pricing.card import PriceCard
 from paircost.pricing.tokens import Tokens, Usage
 
 Role = Literal["warmup", "measured", "smoke"]
+Outcome = Literal["banked", "failed", "unscored", "conflict"]
 CostBasis = Literal["meter", "client", "ledger"]
 
 
@@ -33,6 +34,7 @@ class Start(Row):
 
     version: str
     rehearsal: bool
+    plan_path: str = ""  # relative to the results folder
     lock_hash: str
     lock: dict[str, Any]  # the whole lock, with its plan, prices and amendments
     pairs_before: int  # valid measured pairs already in the record
@@ -41,6 +43,7 @@ class Start(Row):
     clients: dict[str, str] = {}  # each agent's version
     sandbox: str = "none"
     ladder: dict[str, Any] | None = None  # set for a grind
+    pool: str | None = None  # the workload that it grinds
 
 
 class LatePrice(Row):
@@ -87,6 +90,8 @@ class Attempt(Row):
     number: int = 1
     role: Role = "measured"
     features: dict[str, str] = {}
+    base_commit: str | None = None  # in a grind, the state of the bank that the try started from
+    handed_draft: bool = False
     invalid_reason: InvalidReason | None = InvalidReason.INTERRUPTED
     caused_by: str | None = None  # the arm in whose trial the attempt became invalid
     detail: str | None = None
@@ -112,6 +117,8 @@ class Trial(Row):
     meter_cost_usd: Decimal | None = None
     client_cost_usd: Decimal | None = None
     ledger_cost_usd: Decimal | None = None
+    claimed: bool | None = None  # what the agent's answer said of its own success, which decides nothing
+    claimed_distance: float | None = None
     sessions: list[str] = []
     client_version: str | None = None
     treatment_uses: dict[str, int] = {}  # for each plugin, MCP server and skill of the arm
@@ -136,8 +143,36 @@ class Score(Row):
     table = "scores"
 
     trial_id: str
+    start_id: str = ""  # whose lock holds the gates that were run
     success: bool | None
     gates: list[GateResult]
+
+    @property
+    def distance(self) -> float | None:
+        return next((gate.distance for gate in reversed(self.gates) if gate.distance is not None), None)
+
+
+class Draft(Row):
+    """What became of one try in a grind."""
+
+    table = "drafts"
+
+    trial_id: str
+    task: str
+    arm: str
+    outcome: Outcome
+    score: Score  # on the current tree if it came to banking, else the trial's own
+    at_banking: bool = False
+    commit: str | None = None
+    paths: list[str] = []
+
+
+class Requeue(Row):
+    """A task of the backlog, fed back in."""
+
+    table = "requeues"
+
+    task: str
 
 
 class CallState(StrEnum):
@@ -197,4 +232,4 @@ class Call(Row):
         return self.status in (400, 413, 422)
 
 
-TABLES: tuple[type[Row], ...] = (Start, LatePrice, Tenant, Attempt, Trial, Score, Call)
+TABLES: tuple[type[Row], ...] = (Start, LatePrice, Tenant, Attempt, Trial, Score, Draft, Requeue, Call)

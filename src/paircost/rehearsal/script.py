@@ -51,8 +51,9 @@ def script_for(changes: Mapping[str, str], changed_files: Path, answer: str) -> 
 def _lines(changes: Mapping[str, str], changed_files: Path) -> Iterator[str]:
     for name, change in changes.items():
         path, target = changed_files / name, shlex.quote(f"./{name}")
-        if change == "deleted":
+        if change != "added":  # a path may change between file, link and folder
             yield f"rm -r -- {target} 2>/dev/null || true"
+        if change == "deleted":
             continue
         mode = path.lstat().st_mode
         if stat.S_ISDIR(mode):

@@ -50,7 +50,7 @@ def routes_of(study: Study, name: str) -> Routes:
     """Where an arm's calls go. A missing key is refused here, before anything is spent."""
     arm = study.plan.arms[name]
     routes = find_routes(os.environ, arm.upstream, arm.key_env, provider_of(arm))
-    if all(route.lacks_key or (arm.key_env and route.key is None) for route in routes.values()):
+    if not arm.free and all(route.lacks_key or (arm.key_env and route.key is None) for route in routes.values()):
         if arm.key_env:
             # Not quoted, in case it is a key that happens to look like a name.
             named = arm.key_env if arm.key_env.isupper() else "that it names"

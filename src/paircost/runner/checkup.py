@@ -1,6 +1,5 @@
 """Everything about a plan that can be tried free of charge."""
 
-import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -17,7 +16,8 @@ from paircost.runner.clients import check_arms, client_versions
 from paircost.runner.forecast import Forecast, forecast
 from paircost.runner.gate_proof import gate_faults
 from paircost.runner.locking import checked_lock
-from paircost.runner.setup import open_bench
+from paircost.runner.session import open_bench
+from paircost.runner.workers import for_each
 from paircost.trial.bench import Bench
 
 if TYPE_CHECKING:
@@ -71,17 +71,14 @@ async def check_study(study: Study, prior: "TrialFrame | None", note: Callable[[
 
 
 async def _prove_gates(checkup: Checkup, bench: Bench, workload: str, tasks: Sequence[Task], concurrency: int) -> None:
-    faults_before, waiting = len(checkup.faults), iter(tasks)
+    faults_before = len(checkup.faults)
 
-    async def work() -> None:
-        for task in waiting:
-            place = workload if len(tasks) == 1 else f"{workload}, task {task.id}"
-            found = await gate_faults(bench, task)
-            checkup.faults += [f"{place}: {fault}" for fault in found]
+    async def prove(task: Task) -> None:
+        place = workload if len(tasks) == 1 else f"{workload}, task {task.id}"
+        found = await gate_faults(bench, task)
+        checkup.faults += [f"{place}: {fault}" for fault in found]
 
-    async with asyncio.TaskGroup() as workers:
-        for _ in range(min(concurrency, len(tasks))):
-            workers.create_task(work())
+    await for_each(tasks, prove, concurrency)
     if len(checkup.faults) == faults_before:
         solved = "pass on the solution" if tasks[0].solution else "cannot be proved to pass, with no `solution`"
         checkup.passed.append(

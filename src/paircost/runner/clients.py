@@ -27,6 +27,7 @@ def check_arms(study: Study) -> None:
             raise BadInputError(f'arms.{name}.command: to run your own program, use agent = "command".')
         if arm.effort and agent.efforts and arm.effort not in agent.efforts:
             raise BadInputError(f"arms.{name}.effort: must be one of {', '.join(agent.efforts)}.")
+        agent.check(arm)
         if reserved := next(filter(is_reserved, arm.env), None):
             raise BadInputError(
                 f"arms.{name}.env.{reserved}: paircost sets this for each trial. "
@@ -56,6 +57,14 @@ def find_program(study: Study, name: str) -> list[str]:
     if any(shutil.which(fixture / argv[0]) for fixture in study.fixtures):
         return argv
     raise BadInputError(f"arms.{name}.command: {argv[0]} is not a program that can be run.")
+
+
+def ready_clients(study: Study) -> dict[str, str]:
+    """The clients' versions, once every arm is known to be able to start."""
+    check_arms(study)
+    for name in study.plan.arms:
+        find_program(study, name)
+    return client_versions(study)
 
 
 def client_versions(study: Study, *, skip_missing: bool = False) -> dict[str, str]:

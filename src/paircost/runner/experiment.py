@@ -1,36 +1,36 @@
 """A run from its first check to its last pair."""
 
-import asyncio
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from importlib.metadata import version
 from pathlib import Path
 
-from paircost.errors import StoppedEarlyError
+from paircost.errors import BadInputError, StoppedEarlyError
 from paircost.meter.budget import Budget
 from paircost.plan.lock import Lock, make_lock
 from paircost.plan.study import Study
 from paircost.record.folder import ResultsFolder
-from paircost.record.rows import Attempt, Start, now
+from paircost.record.rows import Attempt, Start
 from paircost.record.store import Store
 from paircost.runner.arms import routes_of
-from paircost.runner.clients import check_arms, client_versions, find_program
+from paircost.runner.clients import ready_clients
 from paircost.runner.forecast import Forecast, forecast, load_prior
+from paircost.runner.interrupts import deadline_after, until
 from paircost.runner.lanes import Lane
 from paircost.runner.locking import (
     checked_lock,
+    last_start,
     lock_in_git,
     refuse_other_clients,
-    refuse_other_experiment,
+    refuse_other_kind,
+    refuse_other_lock,
     require_lock_in_git,
-    valid_measured_pairs,
 )
 from paircost.runner.progress import Watcher
+from paircost.runner.rig import open_rig
 from paircost.runner.schedule import chosen_workloads
-from paircost.runner.scheduler import Scheduler, out_of_time
-from paircost.runner.setup import budget_of, open_bench, open_rig, price_book, scratch_on_record
+from paircost.runner.scheduler import Scheduler
+from paircost.runner.session import Session, open_session
 from paircost.runner.smoke import smoke
 
 
@@ -48,58 +48,38 @@ class Experiment:
     """Making one checks everything that can be checked for free, and writes nothing."""
 
     def __init__(self, study: Study, options: RunOptions) -> None:
-        self._deadline = None if options.deadline_s is None else time.monotonic() + options.deadline_s
+        self._deadline = deadline_after(options.deadline_s)
         self._study = study
         self._options = options
+        if len(study.plan.arms) < 2:
+            raise BadInputError("arms: an experiment needs at least 2. For this plan, use `paircost grind`.")
         self._workloads = chosen_workloads(study, options.only)
-        check_arms(study)
-        for name in study.plan.arms:
-            find_program(study, name)
-        self._clients = client_versions(study)
+        self._clients = ready_clients(study)
         self._stored_lock = None if options.rehearse else checked_lock(study, self._clients)
         self._lock = self._stored_lock or make_lock(study, self._clients)
         self._routes = None if options.rehearse else {name: routes_of(study, name) for name in study.plan.arms}
         self._prior = load_prior(options.prior_from)
-        rehearsals = study.rehearsals / f"{study.plan.name}-{now():%Y%m%d-%H%M%S-%f}"
-        self.folder = ResultsFolder(options.out or (rehearsals if options.rehearse else study.default_results))
-        study.refuse_inside_frozen(self.folder.path)
+        self.folder = ResultsFolder(
+            options.out or (study.new_rehearsal() if options.rehearse else study.default_results)
+        )
 
     async def run(self, watcher: Watcher, register: Callable[[Study, Lock], None]) -> None:
         """`register` writes the lock of a plan that has none."""
-        study, lock, folder = self._study, self._lock, self.folder
-        sandboxed = study.plan.design.sandbox == "auto"
-        async with open_bench(study, lock, folder.path.resolve(), sandboxed=sandboxed) as bench:
-            with folder.claim() as store, scratch_on_record(folder, bench.scratch):
-                starts = list(store.rows(Start))
-                refuse_other_experiment(starts, lock, self._options.rehearse, folder.path)
-                if starts and starts[-1].lock_hash == lock.hash:
-                    refuse_other_clients(starts[-1].clients, self._clients)
-                prices, budget = price_book(study, lock, store), budget_of(study, store)
-                forecasts = {name: forecast(study, name, self._prior, prices) for name in self._workloads}
-                lanes = self._lanes(store, forecasts)
-                _hold_forecast_to_cap(lanes, forecasts, budget, watcher)
-                start = self._start(store, bench.sandbox.name, watcher, register)
-                unfinished = [lane.workload for lane in lanes if lane.pending]
-                async with open_rig(
-                    study=study,
-                    lock=lock,
-                    start=start,
-                    folder=folder,
-                    store=store,
-                    bench=bench,
-                    prices=prices,
-                    budget=budget,
-                    routes=self._routes,
-                    workloads=unfinished,
-                    note=watcher.note,
-                ) as rig:
-                    try:
-                        async with asyncio.timeout_at(self._deadline):
-                            if self._options.smoke and unfinished:
-                                await smoke(rig, unfinished[0])
-                            await Scheduler(rig, lanes, watcher, self._deadline).run()
-                    except TimeoutError:
-                        raise out_of_time() from None
+        async with open_session(self._study, self._lock, self.folder) as session:
+            if last := last_start(session.store):
+                refuse_other_kind(last, self.folder.path, rehearsal=self._options.rehearse, grind=False)
+                refuse_other_lock(last, self._lock, self.folder.path)
+                if last.lock_hash == self._lock.hash:
+                    refuse_other_clients(last.clients, self._clients)
+            forecasts = {name: forecast(self._study, name, self._prior, session.prices) for name in self._workloads}
+            lanes = self._lanes(session.store, forecasts)
+            _hold_forecast_to_cap(lanes, forecasts, session.budget, watcher)
+            start = self._start(session, watcher, register)
+            unfinished = [lane.workload for lane in lanes if lane.pending]
+            async with open_rig(session, start, self._routes, unfinished, watcher.note) as rig, until(self._deadline):
+                if self._options.smoke and unfinished:
+                    await smoke(rig, unfinished[0])
+                await Scheduler(rig, lanes, watcher, self._deadline).run()
 
     def _lanes(self, store: Store, forecasts: Mapping[str, Forecast]) -> list[Lane]:
         lanes = [Lane(self._study, name, forecasts[name].usd_per_pair) for name in self._workloads]
@@ -107,7 +87,7 @@ class Experiment:
             lane.resume(store, (each for each in store.rows(Attempt, workload=lane.workload) if each.role != "smoke"))
         return lanes
 
-    def _start(self, store: Store, sandbox: str, watcher: Watcher, register: Callable[[Study, Lock], None]) -> Start:
+    def _start(self, session: Session, watcher: Watcher, register: Callable[[Study, Lock], None]) -> Start:
         committed = pushed = False
         if not self._options.rehearse:
             if self._stored_lock is None:
@@ -115,19 +95,9 @@ class Experiment:
                 watcher.note(f"Locked {self._study.path.name} as {self._lock.hash[:12]}.")
             committed, pushed = lock_in_git(self._study)
             require_lock_in_git(self._study, committed, pushed)
-        start = Start(
-            version=version("paircost"),
-            rehearsal=self._options.rehearse,
-            lock_hash=self._lock.hash,
-            lock=self._lock.model_dump(mode="json"),
-            pairs_before=valid_measured_pairs(store),
-            lock_committed=committed,
-            lock_pushed=pushed,
-            clients=self._clients,
-            sandbox=sandbox,
+        return session.record_start(
+            rehearsal=self._options.rehearse, clients=self._clients, lock_committed=committed, lock_pushed=pushed
         )
-        store.save(start)
-        return start
 
 
 def _hold_forecast_to_cap(

@@ -9,12 +9,10 @@ from paircost.plan.tasks import Task
 from paircost.record.folder import TrialFolder
 from paircost.record.rows import Score
 from paircost.trial.bench import Bench
-from paircost.trial.gates import score_trial
+from paircost.trial.gates import last_words, score_trial
 from paircost.trial.processes import in_thread
 from paircost.trial.solution import apply_solution
 from paircost.trial.trees import remove
-
-_OUTPUT_SHOWN = 300
 
 
 @dataclass(frozen=True)
@@ -40,16 +38,14 @@ async def gate_faults(bench: Bench, task: Task) -> list[str]:
 
 def _faults(runs: list[_Judgement], work: str, expected: bool) -> Iterator[str]:
     first, second = runs
-    gate = first.score.gates[-1]
     if first.pattern != second.pattern:
         yield f"The gates gave two different answers on {work}. Make them deterministic."
     elif first.score.success is None:
-        yield f"The gate {gate.name} cannot judge {work}: {gate.note}. {first.last_output}".strip()
+        yield f"The gates cannot judge {work}. {first.last_output}"
     elif first.score.success and not expected:
         yield "The gates pass on the untouched fixture, so an agent that does nothing would succeed."
     elif expected and not first.score.success:
-        how = gate.note or f"exit {gate.exit_code}"
-        yield f"The gate {gate.name} fails on {work} ({how}). {first.last_output}".strip()
+        yield f"The gates fail on {work}. {first.last_output}"
 
 
 async def _judge(bench: Bench, task: Task) -> _Judgement:
@@ -59,9 +55,7 @@ async def _judge(bench: Bench, task: Task) -> _Judgement:
     try:
         await apply_solution(bench, task, workspace, folder)
         score = await score_trial(bench, task, workspace, folder, name)
-        outputs = (folder.gate_output(score.id, score.gates[-1].name, stream) for stream in ("stdout", "stderr"))
-        said = " ".join(path.read_text(errors="replace") for path in outputs if path.exists())
-        return _Judgement(score, " ".join(said[-_OUTPUT_SHOWN:].split()))
+        return _Judgement(score, " ".join(last_words(folder, score).split()))
     finally:
         workspace.discard()
         remove(folder.path)

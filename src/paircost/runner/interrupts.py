@@ -2,14 +2,31 @@
 
 import asyncio
 import signal
-from collections.abc import Coroutine
+import time
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 from paircost.errors import StoppedEarlyError
 
+INTERRUPTED = "Interrupted. The same command goes on from here."
+OUT_OF_TIME = "Stopped at the deadline. The same command goes on from here."
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 T = TypeVar("T")
+
+
+def deadline_after(seconds: float | None) -> float | None:
+    return None if seconds is None else time.monotonic() + seconds
+
+
+@asynccontextmanager
+async def until(deadline: float | None) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout_at(deadline):
+            yield
+    except TimeoutError:
+        raise StoppedEarlyError(OUT_OF_TIME) from None
 
 
 def run_until_interrupted(work: Coroutine[Any, Any, T], message: str) -> T:

@@ -1,6 +1,7 @@
 """Locking a plan, amending it, and holding a run to both."""
 
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Mapping
 from pathlib import Path
 
 from paircost.errors import BadInputError, FreezeBrokenError
@@ -53,16 +54,26 @@ def valid_measured_pairs(store: Store) -> int:
     return sum(attempt.invalid_reason is None for attempt in store.rows(Attempt, role="measured"))
 
 
-def refuse_other_experiment(starts: Sequence[Start], lock: Lock, rehearsal: bool, folder: Path) -> None:
-    if not starts:
-        return
-    if starts[-1].rehearsal != rehearsal:
-        held, wanted = ("a rehearsal", "a real run") if starts[-1].rehearsal else ("a real run", "a rehearsal")
-        raise BadInputError(f"{folder} holds {held}, and {wanted} never joins one. Choose another folder with --out.")
-    if starts[-1].lock_hash not in lock.lineage:
-        advice = "Choose" if rehearsal else "Restore that lock and use `paircost amend`, or choose"
+def last_start(store: Store) -> Start | None:
+    return next(iter(deque(store.rows(Start), maxlen=1)), None)
+
+
+def refuse_other_kind(last: Start, folder: Path, *, rehearsal: bool, grind: bool) -> None:
+    for held, wanted, kinds in (
+        (last.rehearsal, rehearsal, ("a real run", "a rehearsal")),
+        (last.ladder is not None, grind, ("an experiment", "a grind")),
+    ):
+        if held != wanted:
+            raise BadInputError(
+                f"{folder} holds {kinds[held]}, and {kinds[wanted]} never joins one. Choose another folder with --out."
+            )
+
+
+def refuse_other_lock(last: Start, lock: Lock, folder: Path) -> None:
+    if last.lock_hash not in lock.lineage:
+        advice = "Choose" if last.rehearsal else "Restore that lock and use `paircost amend`, or choose"
         raise BadInputError(
-            f"{folder} holds results of the lock {starts[-1].lock_hash[:12]}, and this plan is neither that nor an "
+            f"{folder} holds results of the lock {last.lock_hash[:12]}, and this plan is neither that nor an "
             f"amendment of it. {advice} another folder with --out."
         )
 

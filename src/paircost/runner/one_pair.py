@@ -39,7 +39,7 @@ async def until_valid(
 
 
 async def attempt_pair(rig: Rig, pair: Pair, number: int) -> AttemptResult:
-    arms = order_in_pair(rig.study.plan.arm_order, pair.number)
+    arms = [pair.solo.arm] if pair.solo else order_in_pair(rig.study.plan.arm_order, pair.number)
     upstreams = {upstream for arm in arms for upstream in upstreams_of(rig, pair.workload, arm)}
     if seconds := rig.backoff.seconds_left(upstreams):
         rig.note(f"Rate limited: {pair} waits {seconds:.0f} s.")
@@ -53,6 +53,8 @@ async def attempt_pair(rig: Rig, pair: Pair, number: int) -> AttemptResult:
         number=number,
         role=pair.role,
         features=pair.task.features,
+        base_commit=pair.solo.commit if pair.solo else None,
+        handed_draft=bool(pair.solo and pair.solo.hand_over),
     )
     attempt.probe_before = await _probe(rig, pair)
     await _refuse_broken_freeze(rig, pair, attempt.probe_before)

@@ -22,6 +22,7 @@ from paircost.runner.schedule import Pair
 from paircost.trial.agent_run import AgentRun, run_agent
 from paircost.trial.delivery import withheld_test_runner_files
 from paircost.trial.gates import score_trial
+from paircost.trial.last_line import claim_in, tail_of
 from paircost.trial.processes import in_thread
 
 
@@ -42,8 +43,13 @@ async def run_trial(rig: Rig, pair: Pair, attempt: Attempt, arm_name: str, posit
     equipment, lease = rig.arms[arm_name].equipment, rig.leases.get((pair.workload, arm_name))
     trial = Trial(attempt_id=attempt.id, arm=arm_name, position=position, model=equipment.arm.model)
     folder = rig.folder.trial(trial.id)
-    workspace = await in_thread(partial(rig.bench.new_workspace, trial.id, pair.task))
+    workspace = await in_thread(
+        partial(rig.bench.new_workspace, trial.id, pair.task, pair.solo.tree if pair.solo else None)
+    )
     try:
+        extra_env = {**(lease.env if lease else {}), "PAIRCOST_TASK": pair.task.id}
+        if pair.solo and pair.solo.hand_over:
+            extra_env |= await in_thread(partial(pair.solo.hand_over, workspace))
         async with _routes(rig, pair, arm_name) as routes:
             line = Line(trial.id, routes, rig.bench.limits.trial_cap_usd)
             setting = Setting(equipment, workspace.work, workspace.home, rig.meter.url, line)
@@ -51,8 +57,7 @@ async def run_trial(rig: Rig, pair: Pair, attempt: Attempt, arm_name: str, posit
             trial.cache_ttl = AGENTS[equipment.arm.agent].cache_ttl(setting)
             folder.path.mkdir(parents=True)
             rig.store.save(trial)
-            tenant_env = lease.env if lease else {}
-            ran = await run_agent(rig.bench, rig.meter, setting, workspace, folder, pair.task.prompts, tenant_env)
+            ran = await run_agent(rig.bench, rig.meter, setting, workspace, folder, pair.task.prompts, extra_env)
         if line.stop and line.stop.reason == "rate_limited":
             rig.backoff.limited(upstreams_of(rig, pair.workload, arm_name), line.stop.retry_after_s)
         _write_down(rig, pair, trial, line, ran)
@@ -60,12 +65,17 @@ async def run_trial(rig: Rig, pair: Pair, attempt: Attempt, arm_name: str, posit
         trial.withheld_files = withheld_test_runner_files(pair.task, changes)
         ledger_fault = await _settle_cost(rig, pair, trial, line)
         rig.store.save(trial)
-        faults = [fault_on_the_wire(line, _how_it_ended(rig, trial, ran)), _arm_fault(rig, trial, line, ran)]
+        may_be_silent = equipment.arm.free and not ran.ended.start_fault
+        wire_fault = (
+            fault_on_the_wire(line, _how_it_ended(rig, trial, ran)) if line.calls or not may_be_silent else None
+        )
+        faults = [wire_fault, _arm_fault(rig, trial, line, ran)]
         found = [fault for fault in (*faults, ledger_fault) if fault]
         if found:
             worst = next((fault for fault in found if fault.effect), found[0])
             return TrialResult(trial, line, ran.prompts_sent, None, worst)
         score = await score_trial(rig.bench, pair.task, workspace, folder, trial.id)
+        score.start_id = rig.start.id
         rig.store.save(score)
         return TrialResult(trial, line, ran.prompts_sent, score.success, None)
     finally:
@@ -93,6 +103,7 @@ def _write_down(rig: Rig, pair: Pair, trial: Trial, line: Line, ran: AgentRun) -
         trial.ending = "timeout" if ran.ended.timed_out else "exited"
     trial.exit_code, trial.duration_s = ran.ended.code, ran.duration_s
     trial.turns = sum(call.state is CallState.COMPLETE for call in line.calls)
+    trial.claimed, trial.claimed_distance = claim_in(rig.folder.trial(trial.id).answer)
     trial.sessions, trial.client_version = ran.log.sessions, ran.log.version
     trial.treatment_uses = {name: ran.log.uses[name] for name in rig.arms[trial.arm].proof.own}
     trial.denied_tools, trial.refused_hosts = sorted(ran.log.denied_tools), ran.refused_hosts
@@ -131,7 +142,7 @@ async def _settle_cost(rig: Rig, pair: Pair, trial: Trial, line: Line) -> Fault 
         trial.cost_basis, trial.cost_usd = "client", trial.client_cost_usd
     else:
         trial.cost_usd = trial.meter_cost_usd
-    if trial.meter_cost_usd is None or not line.calls:
+    if trial.meter_cost_usd is None or not (line.calls or arm.free):
         trial.cost_usd = None
     return fault
 
@@ -150,8 +161,5 @@ def _how_it_ended(rig: Rig, trial: Trial, ran: AgentRun) -> str:
     if ran.ended.start_fault:
         return f"The agent could not start: {ran.ended.start_fault}"
     ended = "timed out" if ran.ended.timed_out else f"exited with {ran.ended.code}"
-    folder = rig.folder.trial(trial.id)
-    with folder.stderr.open("rb") as errors:
-        errors.seek(max(0, folder.stderr.stat().st_size - 300))
-        said = errors.read().decode(errors="replace").strip()
+    said = tail_of(rig.folder.trial(trial.id).stderr, 800)
     return f"The agent {ended}{f', saying: {said}' if said else '.'}"

@@ -7,11 +7,12 @@ from typing import Protocol
 
 @dataclass(frozen=True)
 class Progress:
-    pairs_done: int
-    pairs_planned: int
+    done: int
+    planned: int
     spent_usd: Decimal
     cap_usd: Decimal
     seconds_left: float | None
+    unit: str = "pairs"
 
 
 class Watcher(Protocol):

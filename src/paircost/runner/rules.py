@@ -6,6 +6,11 @@ from paircost.errors import BadInputError, PaircostError, StoppedEarlyError
 from paircost.meter.line import Line
 from paircost.record.rows import COST_UNKNOWN, Call, CallState, InvalidReason
 
+
+class CapReachedError(StoppedEarlyError):
+    pass
+
+
 # For each reason that voids a pair: None to run it again, or the error that ends the run.
 EFFECTS: dict[InvalidReason, type[PaircostError] | None] = {
     InvalidReason.UPSTREAM_ERROR: None,
@@ -16,7 +21,7 @@ EFFECTS: dict[InvalidReason, type[PaircostError] | None] = {
     InvalidReason.NO_CALLS: None,
     InvalidReason.ARM_UNRESOLVED: None,
     InvalidReason.INTERRUPTED: StoppedEarlyError,
-    InvalidReason.CAP: StoppedEarlyError,
+    InvalidReason.CAP: CapReachedError,
     InvalidReason.REFUSED: BadInputError,
 }
 _STOPS = {

@@ -1,12 +1,24 @@
 """Which pairs a workload has, and in what order the arms run in each."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from paircost.errors import BadInputError, suggest
 from paircost.plan.study import Study
 from paircost.plan.tasks import Task
 from paircost.record.rows import Role
+from paircost.trial.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Solo:
+    """What makes a pair one try of a grind: a single arm, working on a state of the bank."""
+
+    arm: str
+    tree: Path
+    commit: str
+    hand_over: Callable[[Workspace], Mapping[str, str]] | None = None  # lays out a draft, and names its files
 
 
 @dataclass(frozen=True)
@@ -16,8 +28,11 @@ class Pair:
     task: Task
     role: Role = "measured"
     repeat: int = 1
+    solo: Solo | None = None
 
     def __str__(self) -> str:
+        if self.solo:
+            return f"the try of {self.solo.arm} at {self.task.id}"
         return "the smoke run" if self.role == "smoke" else f"{self.workload} pair {self.number}"
 
 

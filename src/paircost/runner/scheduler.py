@@ -1,18 +1,18 @@
 """Running a plan's pairs: several at once, fairly among workloads, within the cap and the deadline."""
 
-import asyncio
 import time
 from collections.abc import Sequence
 from decimal import Decimal
 
 from paircost.errors import StoppedEarlyError
+from paircost.runner.interrupts import OUT_OF_TIME
 from paircost.runner.lanes import Lane
 from paircost.runner.one_pair import until_valid
 from paircost.runner.progress import Progress, Watcher
 from paircost.runner.rig import Rig
+from paircost.runner.room import no_room, spendable
 from paircost.runner.schedule import Pair
-
-_REFRESH_S = 1
+from paircost.runner.workers import Job, Workers
 
 
 class Scheduler:
@@ -22,38 +22,18 @@ class Scheduler:
         self._watcher = watcher
         self._deadline = deadline
         self._concurrency = rig.study.plan.design.concurrency
-        self._halt: StoppedEarlyError | None = None
+        self._workers = Workers(self._concurrency)
         self._seconds_in_pairs = 0.0
         self._pairs_timed = 0
 
     async def run(self) -> None:
-        running: set[asyncio.Task[None]] = set()
-        try:
-            while True:
-                while len(running) < self._concurrency and not self._halt and (lane := self._next_lane()):
-                    running.add(asyncio.create_task(self._run_pair(lane, lane.start_next())))
-                self._watcher.show(self._progress())
-                if not running:
-                    break
-                done, _ = await asyncio.wait(running, timeout=_REFRESH_S, return_when=asyncio.FIRST_COMPLETED)
-                for task in done:
-                    running.remove(task)
-                    self._collect(task)
-        finally:
-            for task in running:
-                task.cancel()
-            await asyncio.gather(*running, return_exceptions=True)
-        if self._halt:
-            raise self._halt
+        await self._workers.keep_busy(self._next_job, lambda: self._watcher.show(self._progress()))
         if waiting := [lane for lane in self._lanes if lane.pending]:
-            raise self._out_of_money(waiting[0]) if self._time_for_a_pair() else out_of_time()
+            raise self._out_of_money(waiting[0]) if self._time_for_a_pair() else StoppedEarlyError(OUT_OF_TIME)
 
-    def _collect(self, task: asyncio.Task[None]) -> None:
-        """After a reason to stop early, pairs under way may finish. Any other error would only spoil them too."""
-        try:
-            task.result()
-        except StoppedEarlyError as error:
-            self._halt = self._halt or error
+    def _next_job(self) -> Job | None:
+        lane = self._next_lane()
+        return self._run_pair(lane, lane.start_next()) if lane else None
 
     async def _run_pair(self, lane: Lane, pair: Pair) -> None:
         started = time.monotonic()
@@ -68,17 +48,17 @@ class Scheduler:
             self._watcher.note(f"{lane.workload} stops at its planned look after pair {lane.stopped_at}.")
 
     def _allow_rerun(self, lane: Lane) -> None:
-        if self._halt:
-            raise self._halt
-        if self._expected(lane) > self._spendable():
+        if self._workers.halt:
+            raise self._workers.halt
+        if self._expected(lane) > spendable(self._rig.budget):
             raise self._out_of_money(lane)
 
     def _next_lane(self) -> Lane | None:
         if not self._time_for_a_pair():
             return None
-        lanes = [lane for lane in self._lanes if lane.pending and self._expected(lane) <= self._spendable()]
+        lanes = [lane for lane in self._lanes if lane.pending and self._expected(lane) <= spendable(self._rig.budget)]
         promised = sum(self._expected(lane) * len(lane.running) for lane in self._lanes)
-        room = self._spendable() - promised
+        room = spendable(self._rig.budget) - promised
         unknown = any(lane.usd_per_pair is None for lane in lanes)
         if unknown or sum(self._expected(lane) * len(lane.pending) for lane in lanes) > room:
             # The money may not last, so no workload gets ahead of one that is waiting for a pair of its own.
@@ -98,16 +78,9 @@ class Scheduler:
     def _expected(self, lane: Lane) -> Decimal:
         return lane.usd_per_pair or Decimal(0)
 
-    def _spendable(self) -> Decimal:
-        """A pair's last call must still find room for its worst case, or the whole pair is wasted."""
-        return max(self._rig.budget.left - self._rig.budget.headroom, Decimal(0))
-
     def _out_of_money(self, lane: Lane) -> StoppedEarlyError:
-        budget = self._rig.budget
-        headroom = f", its calls need up to ${budget.headroom:.2f} more in reserve" if budget.headroom >= 0.005 else ""
         return StoppedEarlyError(
-            f"Stopped at the cap: a pair of {lane.workload} costs about ${self._expected(lane):.3f}{headroom}, and "
-            f"${max(budget.left, Decimal(0)):.3f} of ${budget.cap:.2f} is left. "
+            f"{no_room(self._rig.budget, f'a pair of {lane.workload}', self._expected(lane))} "
             "To go on, raise `cap_usd`, record that with `paircost amend`, and run the same command."
         )
 
@@ -123,7 +96,3 @@ class Scheduler:
         per_pair = self._seconds_per_pair()
         seconds_left = None if per_pair is None else per_pair * -(-left // self._concurrency)
         return Progress(done, done + left, self._rig.budget.spent, self._rig.budget.cap, seconds_left)
-
-
-def out_of_time() -> StoppedEarlyError:
-    return StoppedEarlyError("Stopped at the deadline. The same command goes on from here.")

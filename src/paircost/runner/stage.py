@@ -1,12 +1,10 @@
 """A rehearsal's side of each trial: the script to play, and routes that lead only to the provider on loopback."""
 
-import asyncio
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from paircost.meter.routes import OWN_APIS, Route, Routes
-from paircost.plan.tasks import Task
 from paircost.record.folder import TrialFolder
 from paircost.rehearsal.provider import Provider
 from paircost.rehearsal.script import Script, script_for
@@ -24,32 +22,31 @@ class Stage:
         self._provider = provider
         self._bench = bench
         self._seed = seed
-        self._scripts: dict[tuple[str, str], Script] = {}
-        self._writing = asyncio.Lock()
+        self._scripts: dict[tuple[str, ...], Script] = {}
 
     def routes(self, key: str = "rehearsal") -> Routes:
         return dict.fromkeys(OWN_APIS, Route(self._provider.url, key, ("the rehearsal",)))
 
     @asynccontextmanager
     async def routes_for(self, pair: Pair, arm: str) -> AsyncIterator[Routes]:
-        name = (pair.workload, pair.task.id)
-        async with self._writing:
-            if name not in self._scripts:
-                if len(self._scripts) >= _SCRIPTS_KEPT:
-                    del self._scripts[next(iter(self._scripts))]
-                self._scripts[name] = await self._write_script(pair.task)
-            script = self._scripts[name].after_looking_around(f"{self._seed}/{pair.workload}/{pair.number}/{arm}")
+        name = (pair.workload, pair.task.id, arm, pair.solo.commit if pair.solo else "")
+        if (script := self._scripts.get(name)) is None:
+            script = self._scripts[name] = await self._write_script(pair, arm)
+            if len(self._scripts) > _SCRIPTS_KEPT:
+                del self._scripts[next(iter(self._scripts))]
+        script = script.after_looking_around(f"{self._seed}/{pair.workload}/{pair.number}/{arm}")
         with self._provider.playing(script) as key:
             yield self.routes(key)
 
-    async def _write_script(self, task: Task) -> Script:
+    async def _write_script(self, pair: Pair, arm: str) -> Script:
+        task, tree = pair.task, pair.solo.tree if pair.solo else None
         if task.solution is None:
             return Script()
         name = secrets.token_hex(8)
         folder = TrialFolder(self._bench.scratch / f"solution-{name}")
-        workspace = await in_thread(lambda: self._bench.new_workspace(name, task))
+        workspace = await in_thread(lambda: self._bench.new_workspace(name, task, tree))
         try:
-            changes = await apply_solution(self._bench, task, workspace, folder)
+            changes = await apply_solution(self._bench, task, workspace, folder, arm)
             return script_for(changes, folder.changed_files, folder.answer.read_text(errors="replace"))
         finally:
             workspace.discard()

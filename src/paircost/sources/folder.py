@@ -32,7 +32,9 @@ def read_folder(path: Path, prices: PriceFile | None) -> TrialFrame:
 
 
 def _row(recorded: RecordedTrial) -> dict[str, Any]:
-    attempt, trial, score = recorded.attempt, recorded.trial, recorded.score
+    attempt, trial, draft = recorded.attempt, recorded.trial, recorded.draft
+    # In a grind, the verdict is the one on the current tree. A merge conflict says nothing about the draft.
+    score = draft.score if draft and draft.outcome != "conflict" else recorded.score
     gates = score.gates if score else []
     return {
         "workload": attempt.workload,
@@ -51,7 +53,11 @@ def _row(recorded: RecordedTrial) -> dict[str, Any]:
         },
         **_tokens(recorded),
         **{GATE_PREFIX + gate.name: gate.passed for gate in gates},
-        "distance": next((gate.distance for gate in reversed(gates) if gate.distance is not None), None),
+        "distance": score.distance if score else None,
+        "claimed": trial.claimed,
+        "claimed_distance": trial.claimed_distance,
+        "crashed": None if trial.ending == "stopped" else int(trial.exit_code != 0),
+        **({"handed_draft": int(attempt.handed_draft)} if attempt.base_commit else {}),
         **{feature_column(name): value for name, value in attempt.features.items()},
     }
 

@@ -35,7 +35,7 @@ async def run_agent(
     workspace: Workspace,
     folder: TrialFolder,
     prompts: Sequence[str],
-    tenant_env: Mapping[str, str],
+    extra_env: Mapping[str, str],
 ) -> AgentRun:
     """On return the agent's processes are gone, its key is dead, and each of its calls is settled."""
     line, equipment = setting.line, setting.equipment
@@ -51,7 +51,7 @@ async def run_agent(
         async with bench.sandbox.confine(cell) as confinement:
             for turn, prompt in enumerate(prompts, 1):
                 launch = agent.launch(setting, prompt, log.sessions[-1] if log.sessions else None)
-                env = workspace.environment() | launch.env | equipment.arm.env | dict(tenant_env)
+                env = workspace.environment() | launch.env | equipment.arm.env | dict(extra_env)
                 env |= confinement.env | meter_variables(meter.url, line)
                 outputs.append(folder.stdout(turn))
                 outputs[-1].touch()

@@ -19,8 +19,8 @@ class Bench:
     wardens: Wardens
     sandbox: Sandbox
 
-    def new_workspace(self, name: str, task: Task) -> Workspace:
+    def new_workspace(self, name: str, task: Task, tree: Path | None = None) -> Workspace:
         """The name must not show the arm: the agent reads its own path, and pays for its length."""
-        workspace = Workspace(self.scratch / name, task.fixture and self.snapshots.of(task.fixture))
+        workspace = Workspace(self.scratch / name, tree or (task.fixture and self.snapshots.of(task.fixture)))
         workspace.create()
         return workspace

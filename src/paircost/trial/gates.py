@@ -1,11 +1,8 @@
 """Judging what a trial left on disk."""
 
-import json
 import os
 import shutil
 import time
-from contextlib import suppress
-from math import isfinite
 from pathlib import Path
 
 from paircost.errors import some
@@ -15,6 +12,7 @@ from paircost.record.folder import TrialFolder
 from paircost.record.rows import GateResult, Score
 from paircost.trial.bench import Bench
 from paircost.trial.delivery import delivery
+from paircost.trial.last_line import distance_in, tail_of
 from paircost.trial.processes import Exit, Job, countdown, in_thread
 from paircost.trial.sandbox.base import Cell
 from paircost.trial.trees import lay_over
@@ -22,14 +20,18 @@ from paircost.trial.workspace import Workspace
 
 CANNOT_JUDGE = 125
 _SHELL_COULD_NOT_START = (126, 127)
-_TAIL_BYTES = 4096
 
 
 async def score_trial(bench: Bench, task: Task, workspace: Workspace, folder: TrialFolder, trial_id: str) -> Score:
+    await in_thread(lambda: workspace.rebuild(folder, delivery(task)))
+    return await run_gates(bench, task, workspace, folder, trial_id)
+
+
+async def run_gates(bench: Bench, task: Task, workspace: Workspace, folder: TrialFolder, trial_id: str) -> Score:
+    """Judge the workspace as it stands, under the oracle."""
     answer = workspace.root / "answer.txt"
 
     def lay_out() -> None:
-        workspace.rebuild(folder, delivery(task))
         if task.oracle:
             lay_over(bench.snapshots.of(task.oracle, check_again=True), workspace.work)
         shutil.copyfile(folder.answer, answer)
@@ -55,7 +57,7 @@ async def score_trial(bench: Bench, task: Task, workspace: Workspace, folder: Tr
                     passed=passed,
                     exit_code=ended.code,
                     duration_s=time.monotonic() - started,
-                    distance=_distance(output),
+                    distance=distance_in(output),
                     note=note,
                 )
             )
@@ -63,6 +65,13 @@ async def score_trial(bench: Bench, task: Task, workspace: Workspace, folder: Tr
                 score.success = passed
                 break
     return score
+
+
+def last_words(folder: TrialFolder, score: Score, most_bytes: int = 300) -> str:
+    """How the last gate that ran ended, and the end of what it printed."""
+    gate = score.gates[-1]
+    outputs = (tail_of(folder.gate_output(score.id, gate.name, stream), most_bytes) for stream in ("stdout", "stderr"))
+    return "\n".join(filter(None, [f"The gate {gate.name}: {gate.note or f'exit {gate.exit_code}'}", *outputs]))
 
 
 def _programs(task: Task, workspace: Workspace) -> list[Path]:
@@ -94,12 +103,3 @@ def _runnable(program: str, folder: Path, search_path: str) -> bool:
     if "/" in program:
         return (folder / program).is_file() and os.access(folder / program, os.X_OK)
     return shutil.which(program, path=search_path) is not None
-
-
-def _distance(output: Path) -> float | None:
-    with suppress(OSError, ValueError, LookupError, TypeError, OverflowError), output.open("rb") as printed:
-        printed.seek(max(0, output.stat().st_size - _TAIL_BYTES))
-        distance = json.loads(printed.read().strip().splitlines()[-1])["distance"]
-        if type(distance) in (int, float) and isfinite(distance):
-            return float(distance)
-    return None

@@ -6,22 +6,26 @@ from paircost.errors import BadInputError
 from paircost.plan.tasks import Task
 from paircost.record.folder import TrialFolder
 from paircost.trial.bench import Bench
+from paircost.trial.last_line import tail_of
 from paircost.trial.processes import Job, countdown, in_thread
 from paircost.trial.trees import lay_over
 from paircost.trial.workspace import Changes, Workspace
 
 
-async def apply_solution(bench: Bench, task: Task, workspace: Workspace, folder: TrialFolder) -> Changes:
+async def apply_solution(
+    bench: Bench, task: Task, workspace: Workspace, folder: TrialFolder, rehearsed_arm: str = ""
+) -> Changes:
     """Leave in `folder` what a trial would: the changed files, and as the answer, what the solution printed."""
     folder.path.mkdir(parents=True)
     folder.answer.touch()
     if isinstance(solution := task.solution, Path):
         await in_thread(lambda: lay_over(bench.snapshots.of(solution), workspace.work))
     elif solution is not None:
-        job = Job(solution.argv, workspace.work, workspace.environment() | solution.env, folder.answer, folder.stderr)
+        env = workspace.environment() | solution.env | {"PAIRCOST_ARM": rehearsed_arm}
+        job = Job(solution.argv, workspace.work, env, folder.answer, folder.stderr)
         ended = await bench.wardens.run(job, countdown(bench.limits.trial_timeout_s))
         if ended.code != 0:
-            said = ended.start_fault or folder.stderr.read_text(errors="replace").strip()[-500:]
+            said = ended.start_fault or tail_of(folder.stderr, 500)
             how = "timed out" if ended.timed_out else f"failed (exit {ended.code})"
             raise BadInputError(f"The solution of the task {task.id} {how}. {said}".strip())
     return await in_thread(lambda: workspace.save_changes(folder))

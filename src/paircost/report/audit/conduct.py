@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from paircost.errors import some
+from paircost.errors import BadInputError, some
 from paircost.record.recording import RecordedTrial, Recording
 from paircost.report.blocks import Heading, Table
 from paircost.report.figures import count
@@ -31,10 +31,22 @@ def add_conduct(report: Report, recording: Recording) -> None:
             Table(["Arm", "Treatment", "Trials that used it", "Calls"], cells, 2),
         ]
     if hosts := sorted({host for each in recording.trials for host in each.trial.refused_hosts}):
-        allowed = recording.starts[-1].lock["plan"]["design"]["allow_hosts"]
-        line = f"allow_hosts = {json.dumps(list(dict.fromkeys([*allowed, *hosts[:20]])))}"
-        message = f"The sandbox refused {some(hosts)}. If the task needs that, put under [design]: {line}"
+        plan = recording.starts[-1].lock["plan"]
+        upstreams = [arm["upstream"] for arm in plan["arms"].values() if arm["upstream"]]
+        message = f"The sandbox refused {some(hosts)}."
+        if allowable := [host for host in hosts if _can_be_allowed(host, upstreams)]:
+            entries = list(dict.fromkeys([*plan["design"]["allow_hosts"], *allowable[:20]]))
+            message += f" If the task needs that, put under [design]: allow_hosts = {json.dumps(entries)}"
         report.findings.append(Finding("refused_hosts", message))
+
+
+def _can_be_allowed(host: str, upstreams: Sequence[str]) -> bool:
+    from paircost.trial.sandbox.hosts import HostRules  # it brings in the meter, which a report seldom needs
+
+    try:
+        return bool(HostRules([host], upstreams).allowed)
+    except BadInputError:
+        return False
 
 
 def _findings(arm: str, trials: Sequence[RecordedTrial]) -> Iterator[Finding]:

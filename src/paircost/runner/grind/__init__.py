@@ -1,0 +1,1 @@
+"""Working through a pool with a ladder, and banking what the gates accept."""

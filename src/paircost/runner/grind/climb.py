@@ -1,0 +1,62 @@
+"""Where each task stands on the ladder. It follows from the task's drafts alone, so a resume finds it again."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from math import inf
+
+from paircost.plan.ladder import Ladder
+from paircost.record.rows import Draft, Requeue
+
+
+@dataclass
+class Climb:
+    features: Mapping[str, str]
+    best: Draft | None = None
+    round: int = 1  # one more each time that it is fed back in
+    drafts: list[Draft] = field(default_factory=list)  # of this round
+
+    @property
+    def banked(self) -> bool:
+        return self.best is not None and self.best.outcome == "banked"
+
+    def add(self, event: Draft | Requeue) -> None:
+        if isinstance(event, Requeue):
+            self.round, self.drafts = self.round + 1, []
+            return
+        self.drafts.append(event)
+        if self.best is None or nearness(event) >= nearness(self.best):
+            self.best = event
+
+    def next_rung(self, ladder: Ladder, free_redrafts: int) -> int | None:
+        """None when the task is banked, or belongs in the backlog."""
+        # Money for a dearer model would not mend a gate that broke.
+        if self.banked or any(draft.outcome == "unscored" for draft in self.drafts):
+            return None
+        # A conflict with what was banked meanwhile is not the rung's fault, so a few use up no try.
+        conflicts = [draft for draft in self.drafts if draft.outcome == "conflict"]
+        used = Counter(draft.arm for draft in self.drafts) - Counter(draft.arm for draft in conflicts[:free_redrafts])
+        distance = self.best.score.distance if self.best else None
+        places = [place for place, rung in enumerate(ladder.rungs) if any(d.arm == rung.arm for d in self.drafts)]
+        place: int | None = max(places, default=None)
+        if place is None:
+            place = ladder.first_rung(self.features)
+            place = max(place, (ladder.handed_to(-1, distance) or 0))
+        while place is not None and used[ladder.rungs[place].arm] >= ladder.rungs[place].tries:
+            place = ladder.rung_after(place, distance)
+        return place
+
+
+def nearness(draft: Draft) -> tuple[bool, bool, int, float]:
+    """Higher is nearer to done: it got to banking, then the gates that it passed, then its distance."""
+    passed = sum(gate.passed is True for gate in draft.score.gates)
+    distance = draft.score.distance
+    return draft.outcome == "banked", draft.at_banking, passed, -(inf if distance is None else distance)
+
+
+def climbs_of(features: Mapping[str, Mapping[str, str]], events: Iterable[Draft | Requeue]) -> dict[str, Climb]:
+    climbs = {task: Climb(row) for task, row in features.items()}
+    for event in sorted(events, key=lambda event: event.created_at):
+        if event.task in climbs:
+            climbs[event.task].add(event)
+    return climbs

@@ -1,0 +1,48 @@
+"""A cap for each calendar day, held by the same reserves as the whole cap."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from datetime import date
+from decimal import Decimal
+
+from paircost.meter.budget import Budget
+from paircost.record.recording import trial_spend
+from paircost.record.rows import Call
+
+
+def held_on(day: date, calls: Iterable[Call]) -> Decimal:
+    by_trial = defaultdict(list)
+    for call in calls:
+        if call.created_at.astimezone().date() == day:
+            by_trial[call.trial_id].append(call)
+    return sum((trial_spend(each).held for each in by_trial.values()), Decimal(0))
+
+
+class DailyCap:
+    def __init__(
+        self, budget: Budget, usd: Decimal | None, calls: Iterable[Call], today: Callable[[], date] = date.today
+    ) -> None:
+        self.whole_cap = budget.cap
+        self.usd = usd
+        self._budget = budget
+        self._today = today
+        self._day = today()
+        self._spent_before_today = budget.spent - (held_on(self._day, calls) if usd else 0)
+        self.refresh()
+
+    @property
+    def spent_today(self) -> Decimal:
+        return self._budget.spent - self._spent_before_today
+
+    @property
+    def tomorrow_helps(self) -> bool:
+        """Whether it is the day's cap that binds, and a new day would leave more."""
+        return self._budget.cap < self.whole_cap and self.spent_today > 0
+
+    def refresh(self) -> bool:
+        """Set the budget's cap for today. Returns whether a new day has begun."""
+        if new_day := self._today() != self._day:
+            self._day, self._spent_before_today = self._today(), self._budget.spent
+        if self.usd is not None:
+            self._budget.cap = min(self.whole_cap, self._spent_before_today + self.usd)
+        return new_day

@@ -1,0 +1,100 @@
+"""Where a grind stands, from its record alone."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
+from typing import TypedDict
+
+from paircost.plan.ladder import Ladder
+from paircost.plan.lock import Lock
+from paircost.record.folder import ResultsFolder
+from paircost.record.recording import RecordedTrial, Recording
+from paircost.runner.grind.climb import Climb, climbs_of, nearness
+from paircost.runner.grind.daily_cap import held_on
+
+
+class RungStatus(TypedDict):
+    arm: str
+    tries: int
+    banked: int
+    rejected_at_banking: int
+    waiting: int
+    cost_usd: float
+    usd_per_banked: float | None
+
+
+class BacklogEntry(TypedDict):
+    task: str
+    failing_stage: str
+    distance: float | None
+    draft_arm: str
+    draft: str  # its patch, relative to the results folder
+    cost_usd: float
+    features: dict[str, str]
+
+
+@dataclass(frozen=True)
+class GrindStatus:
+    lock: Lock
+    tasks: int
+    banked: list[str]
+    rungs: list[RungStatus]
+    backlog: list[BacklogEntry]  # the nearest to done first
+    held_today_usd: Decimal
+
+
+def grind_status(recording: Recording) -> GrindStatus:
+    start = recording.starts[-1]
+    lock, ladder = Lock.model_validate(start.lock), Ladder.model_validate(start.ladder)
+    features = {row["task"]: row for row in lock.tasks[str(start.pool)]}
+    drafts = [each.draft for each in recording.trials if each.draft]
+    climbs = climbs_of(features, [*drafts, *recording.requeues])
+    places = {task: climb.next_rung(ladder, lock.plan.limits.reruns) for task, climb in climbs.items()}
+    by_arm: dict[str, list[RecordedTrial]] = {rung.arm: [] for rung in ladder.rungs}
+    usd_by_task: defaultdict[str, Decimal] = defaultdict(Decimal)
+    for each in recording.trials:
+        by_arm.setdefault(each.trial.arm, []).append(each)
+        usd_by_task[each.attempt.task] += each.spend.recorded
+    waiting = [ladder.rungs[place].arm for place in places.values() if place is not None]
+    stuck = {task: climb for task, climb in climbs.items() if places[task] is None and not climb.banked}
+    ranked = sorted(stuck.items(), key=lambda item: nearness(item[1].best) if item[1].best else (), reverse=True)
+    return GrindStatus(
+        lock=lock,
+        tasks=len(climbs),
+        banked=[task for task, climb in climbs.items() if climb.banked],
+        rungs=[_rung(arm, trials, waiting.count(arm)) for arm, trials in by_arm.items()],
+        backlog=[_entry(task, climb, usd_by_task[task]) for task, climb in ranked],
+        held_today_usd=held_on(date.today(), (call for each in recording.trials for call in each.calls)),
+    )
+
+
+def _rung(arm: str, trials: list[RecordedTrial], waiting: int) -> RungStatus:
+    drafts = [each.draft for each in trials if each.draft]
+    banked = sum(draft.outcome == "banked" for draft in drafts)
+    usd = float(sum(each.spend.recorded for each in trials))
+    return {
+        "arm": arm,
+        "tries": len(drafts),
+        "banked": banked,
+        "rejected_at_banking": sum(draft.at_banking for draft in drafts) - banked,
+        "waiting": waiting,
+        "cost_usd": usd,
+        "usd_per_banked": usd / banked if banked else None,
+    }
+
+
+def _entry(task: str, climb: Climb, usd: Decimal) -> BacklogEntry:
+    best = climb.best
+    assert best, "a task reaches the backlog only through a draft"
+    stage = "merge" if best.outcome == "conflict" else best.score.gates[-1].name
+    return {
+        "task": task,
+        "failing_stage": f"{stage} (gate broke)" if best.outcome == "unscored" else stage,
+        "distance": best.score.distance,
+        "draft_arm": best.arm,
+        "draft": str(ResultsFolder(Path()).trial(best.trial_id).patch),
+        "cost_usd": float(usd),
+        "features": {name: value for name, value in climb.features.items() if name != "task"},
+    }

@@ -1,0 +1,42 @@
+"""States of the bank as folders. One never changes, so drafts can start from it while others are banked."""
+
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from paircost.runner.grind.bank import Bank
+from paircost.trial.processes import in_thread
+from paircost.trial.trees import copy_tree, remove
+
+
+@dataclass
+class Tree:
+    state: str
+    path: Path
+    holders: int = 1
+
+    async def release(self) -> None:
+        self.holders -= 1
+        if not self.holders:
+            await in_thread(lambda: remove(self.path))
+
+    @asynccontextmanager
+    async def held(self) -> AsyncIterator["Tree"]:
+        self.holders += 1
+        try:
+            yield self
+        finally:
+            await self.release()
+
+    async def derive(self, bank: Bank, state: str, scratch: Path) -> "Tree":
+        """A copy in another state. Ignored files, such as installed dependencies, come along."""
+        derived = Tree(state, scratch / "trees" / secrets.token_hex(8))
+
+        def lay_out() -> None:
+            copy_tree(self.path, derived.path)
+            bank.update_folder(derived.path, self.state, state)
+
+        await in_thread(lay_out)
+        return derived
