@@ -16,3 +16,7 @@ def upstream():
 @pytest.fixture
 def project(tmp_path, upstream):
     return Project(tmp_path, upstream)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--soak", action="store_true", help="Run the long form of the tests that have one.")

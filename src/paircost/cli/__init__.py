@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from paircost.cli import amend, check, demo, lock, meter, report, run, trials
+from paircost.cli import amend, check, demo, grind, ladder, lock, meter, report, run, score, trials
 from paircost.errors import BadInputError, PaircostError
 
 app = typer.Typer(
@@ -14,7 +14,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, check.check, lock.lock, amend.amend, run.run, report.report, trials.trials):
+for command in (
+    demo.demo,
+    check.check,
+    lock.lock,
+    amend.amend,
+    run.run,
+    score.score,
+    report.report,
+    trials.trials,
+    grind.grind,
+    ladder.ladder,
+):
     app.command()(command)
 app.command(context_settings={"allow_interspersed_args": False})(meter.meter)
 

@@ -1,0 +1,78 @@
+"""`paircost grind`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from paircost.cli.plan_options import DeadlineOption, PlanArgument, RehearseOption, seconds
+from paircost.errors import BadInputError, StoppedEarlyError
+
+if TYPE_CHECKING:
+    from paircost.record.folder import ResultsFolder
+
+
+def grind(
+    plan: PlanArgument,
+    ladder: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Default: the plan's, else its arms in the order listed.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", file_okay=False, help="Default: results/NAME-grind, beside the plan."),
+    ] = None,
+    deadline: DeadlineOption = None,
+    rehearse: RehearseOption = False,
+    watch: Annotated[bool, typer.Option("--watch", help="When the pool is done, wait for new tasks.")] = False,
+    retry: Annotated[
+        list[str] | None, typer.Option(metavar="TASK", help="Feed a task of the backlog back in. Repeatable.")
+    ] = None,
+    retry_all: Annotated[bool, typer.Option("--retry-all", help="Feed the whole backlog back in.")] = False,
+    status: Annotated[bool, typer.Option("--status", help="Only show where the grind stands.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the status as JSON.")] = False,
+) -> None:
+    """Work through a task pool with a ladder, and bank what the gates accept. The same command resumes."""
+    from paircost.cli.progress import ProgressDisplay
+    from paircost.plan.study import load_study
+    from paircost.record.folder import ResultsFolder
+    from paircost.report.grind import GrindReport
+    from paircost.runner.grind.grind import GrindOptions, grind
+    from paircost.runner.interrupts import INTERRUPTED, run_until_interrupted
+
+    study = load_study(plan)
+    default = study.default_results.with_name(f"{study.plan.name}-grind")
+    folder = ResultsFolder(out or (study.new_rehearsal() if rehearse and not status else default))
+    if status:
+        if not folder.holds_grind():
+            raise BadInputError(f"There is no grind in {folder.path}.")
+        print_status(folder, as_json)
+        return
+    options = GrindOptions(ladder, seconds(deadline), rehearse, watch, () if retry_all else retry)
+    stopped = None
+    try:
+        with ProgressDisplay(rehearse) as display:
+            run_until_interrupted(grind(study, folder, options, display), INTERRUPTED)
+    except StoppedEarlyError as error:
+        stopped = error
+    if folder.holds_grind():
+        GrindReport(folder).write_backlog(folder.backlog)
+        print_status(folder, as_json)
+    if stopped:
+        raise stopped
+
+
+def print_status(folder: "ResultsFolder", as_json: bool) -> None:
+    from paircost.report.grind import GrindReport
+    from paircost.report.terminal import print_blocks
+
+    report = GrindReport(folder)
+    if as_json:
+        print(json.dumps(report.as_json(), indent=2))
+        return
+    print_blocks(report.blocks())
+    sys.stdout.flush()
+    print(f"\nThe record is in {folder.path}", file=sys.stderr)
+    if command := report.fetch_command():
+        print(f"To get the banked work as a branch: {command}", file=sys.stderr)

@@ -1,0 +1,104 @@
+"""A grind's status, as blocks, as JSON and as the backlog's table."""
+
+import csv
+import shlex
+from pathlib import Path
+from typing import Any
+
+from paircost.record.folder import ResultsFolder
+from paircost.record.recording import read_recording
+from paircost.report.blocks import Block, Heading, Paragraph, Table
+from paircost.report.figures import NONE, dollars
+from paircost.report.model import FORMAT_VERSION, REHEARSAL
+from paircost.runner.grind.status import grind_status
+from paircost.tabular.formulas import guard
+
+_BACKLOG_SHOWN = 20
+
+
+class GrindReport:
+    def __init__(self, folder: ResultsFolder) -> None:
+        self._folder = folder
+        self._recording = read_recording(folder)
+        self._status = grind_status(self._recording)
+
+    def as_json(self) -> dict[str, Any]:
+        status, usd = self._status, float(self._recording.spend.recorded)
+        return {
+            "format_version": FORMAT_VERSION,
+            "name": status.lock.plan.name,
+            "rehearsal": self._recording.rehearsal,
+            "list_price_equivalent": any(each.trial.subscription for each in self._recording.trials),
+            "tasks": status.tasks,
+            "waiting": sum(rung["waiting"] for rung in status.rungs),
+            "spend_usd": usd,
+            "spend_today_usd": float(status.held_today_usd),
+            "usd_per_banked": usd / len(status.banked) if status.banked else None,
+            "rungs": status.rungs,
+            "banked": status.banked,
+            "backlog": status.backlog,
+        }
+
+    def blocks(self) -> list[Block]:
+        facts, plan = self.as_json(), self._status.lock.plan
+        daily_cap = plan.grind and plan.grind.daily_cap_usd
+        money = f"Spent {dollars(facts['spend_usd'])} of {dollars(plan.limits.cap_usd)}"
+        money += ", list-price equivalent" if facts["list_price_equivalent"] else ""
+        money += f": {dollars(facts['usd_per_banked'])} for each task banked." if facts["banked"] else "."
+        money += f" Today: {dollars(facts['spend_today_usd'])} of {dollars(daily_cap)}." if daily_cap else ""
+        counts = ("tries", "banked", "rejected_at_banking", "waiting")
+        rows = [
+            [
+                rung["arm"],
+                *(f"{rung[key]:,}" for key in counts),
+                dollars(rung["cost_usd"]),
+                dollars(rung["usd_per_banked"]),
+            ]
+            for rung in facts["rungs"]
+        ]
+        return [
+            Heading(plan.name, 1),
+            *([Paragraph(REHEARSAL, "strong")] if facts["rehearsal"] else []),
+            Paragraph(
+                f"{len(facts['banked']):,} of {facts['tasks']:,} tasks are banked, {len(facts['backlog']):,} in the "
+                f"backlog and {facts['waiting']:,} waiting. {money}"
+            ),
+            Table(["Rung", "Tries", "Banked", "Rejected at banking", "Waiting", "Cost", "$/banked"], rows),
+            *self._backlog_blocks(),
+        ]
+
+    def fetch_command(self) -> str | None:
+        return (
+            f"git fetch {shlex.quote(str(self._folder.bank))} 'refs/heads/*:refs/heads/*'"
+            if self._status.banked
+            else None
+        )
+
+    def write_backlog(self, path: Path) -> None:
+        """It has the pool's own columns too, so it can serve as the pool of another plan."""
+        own = ["task", "failing_stage", "distance", "draft_arm", "draft", "cost_usd", "rehearsal"]
+        rows: list[dict[str, Any]] = [
+            {**entry["features"], **entry, "rehearsal": str(self._recording.rehearsal).lower()}
+            for entry in self._status.backlog
+        ]
+        columns = list(dict.fromkeys([*own, *(name for entry in self._status.backlog for name in entry["features"])]))
+        with path.open("w", encoding="utf-8", newline="") as table:
+            for cells in (columns, *([row[name] for name in columns] for row in rows)):
+                csv.writer(table).writerow(guard(cell) if isinstance(cell, str) else cell for cell in cells)
+
+    def _backlog_blocks(self) -> list[Block]:
+        backlog = self._status.backlog
+        rows = [
+            [
+                entry["task"],
+                entry["failing_stage"],
+                entry["draft_arm"],
+                NONE if entry["distance"] is None else f"{entry['distance']:g}",
+                dollars(entry["cost_usd"]),
+            ]
+            for entry in backlog[:_BACKLOG_SHOWN]
+        ]
+        title = "Backlog, nearest first" + (f" ({len(rows)} of {len(backlog):,})" if len(backlog) > len(rows) else "")
+        return (
+            [Heading(title), Table(["Task", "Fails at", "Best draft by", "Distance", "Spent"], rows, 3)] if rows else []
+        )
