@@ -1,7 +1,9 @@
 """The examples run as their README says, with fewer pairs."""
 
+import json
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -26,3 +28,18 @@ def test_a_gateway_study_rehearses_in_the_sandbox(project, plan, workloads):
         assert row["cost_basis"] == {"plain": "client", "gateway": "ledger"}[row["arm"]]
         assert (row["cost_usd"] > row["meter_cost_usd"] + 1e-6) == (row["arm"] == "gateway")
     assert list((project.root / "tmp").iterdir()) == []
+
+
+def test_the_decompilation_grind_takes_every_path_through_its_ladder(project):
+    for program in ("bwrap", "cc", "python3"):
+        need(program, "install it with the system's package manager")
+    shutil.copytree(STUDIES.with_name("decompile"), project.path, dirs_exist_ok=True)
+    subprocess.run(["python3", "originals.py"], cwd=project.path, env=project.env, check=True)
+    status = json.loads(project.cli("grind", "plan.toml", "--rehearse", "--json", "--out", project.results).stdout)
+
+    assert (status["tasks"], len(status["banked"])) == (22, 21)
+    assert [(row["task"], row["failing_stage"]) for row in status["backlog"]] == [("draw_line", "function")]
+    tries = [each.draft for each in project.recording().trials]
+    assert [draft.task for draft in tries if (draft.arm, draft.outcome) == ("permuter", "banked")] == ["scale"]
+    only_alone = {draft.task for draft in tries if [gate.passed for gate in draft.score.gates] == [True, False]}
+    assert only_alone == {"level_index", "shifted"}
