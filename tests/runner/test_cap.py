@@ -11,20 +11,22 @@ from paircost.plan.lock import make_lock
 from paircost.plan.study import load_study
 from paircost.pricing.book import PriceBook
 from paircost.runner.forecast import forecast, load_prior
+from paircost.sources.options import SourceOptions
 
 
 def test_a_forecast_over_the_cap_refuses_to_start(project):
-    project.write("prior.csv", "workload,pair,arm,cost_usd\nfix,1,plain,3\nfix,1,new,2.5\n")
-    assert "the forecast is $11.00" in project.run("--prior-from", "prior.csv", status=3).stderr
+    project.write("prior.csv", "workload,pair,arm,outlay\nfix,1,plain,3\nfix,1,new,2.5\n")
+    prior = ("--prior-from", "prior.csv", "--column", "cost_usd=outlay")
+    assert "the forecast is $11.00" in project.run(*prior, status=3).stderr
     assert project.upstream.seen == [] and not (project.path / "plan.lock.json").exists()
-    assert "over the cap" in project.cli("check", "plan.toml", "--prior-from", "prior.csv", status=1).stderr
+    assert "over the cap" in project.cli("check", "plan.toml", *prior, status=1).stderr
 
 
 def test_a_prior_gives_the_same_models_cost_or_else_its_tokens_at_the_new_prices(project):
     project.run()
     project.plan(arms={"new": {"model": "dear"}}, prices={"dear": {name: 3 * rate for name, rate in RATES.items()}})
     project.plan(workloads={"unseen": project.workload()})
-    study, prior = load_study(project.path), load_prior([project.results])
+    study, prior = load_study(project.path), load_prior([project.results], SourceOptions())
     prices = PriceBook(make_lock(study, {}).prices)
 
     assert forecast(study, "fix", prior, prices).describe("fix", 100) == (

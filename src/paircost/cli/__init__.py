@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from paircost.cli import amend, check, demo, grind, ladder, lock, meter, report, run, score, trials
+from paircost.cli import amend, check, demo, grind, init, ladder, lock, meter, report, run, schema, score, trials
 from paircost.errors import BadInputError, PaircostError
+from paircost.tabular.printable import write_as_utf8
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -16,6 +17,7 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    init.init,
     check.check,
     lock.lock,
     amend.amend,
@@ -28,6 +30,7 @@ for command in (
 ):
     app.command()(command)
 app.command(context_settings={"allow_interspersed_args": False})(meter.meter)
+app.command()(schema.schema)
 
 
 def _print_version(wanted: bool) -> None:
@@ -48,6 +51,7 @@ def _options(
 
 
 def main() -> None:
+    write_as_utf8(sys.stdout)
     try:
         app(prog_name="paircost")
     except PaircostError as error:

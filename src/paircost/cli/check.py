@@ -1,12 +1,19 @@
 """`paircost check`."""
 
-from paircost.cli.plan_options import PlanArgument, PriorOption
+from paircost.cli.plan_options import PlanArgument, PriorModelOption, PriorOption
+from paircost.cli.source_options import ColumnOption, InputShareOption, source_options
 from paircost.errors import CheckFailedError
 
 _MOST_FAULTS_SHOWN = 20
 
 
-def check(plan: PlanArgument, prior_from: PriorOption = None) -> None:
+def check(
+    plan: PlanArgument,
+    prior_from: PriorOption = None,
+    column: ColumnOption = None,
+    prior_model: PriorModelOption = None,
+    input_share: InputShareOption = None,
+) -> None:
     """Free of charge: validate, prove the gates, test the sandbox, forecast spend and power."""
     from paircost.cli.progress import ProgressDisplay
     from paircost.plan.study import load_study
@@ -17,7 +24,8 @@ def check(plan: PlanArgument, prior_from: PriorOption = None) -> None:
     from paircost.runner.forecast import load_prior
     from paircost.runner.interrupts import run_until_interrupted
 
-    study, prior = load_study(plan), load_prior(prior_from or ())
+    study = load_study(plan)
+    prior = load_prior(prior_from or (), source_options(column, None, prior_model, input_share))
     checkup = run_until_interrupted(check_study(study, prior, ProgressDisplay(rehearsal=False).note), "Interrupted.")
     usd_per_pair = {name: forecast.usd_per_pair for name, forecast in checkup.forecasts.items()}
     passed = [Paragraph(line, "item") for line in checkup.passed]

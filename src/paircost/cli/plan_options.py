@@ -19,6 +19,9 @@ PriorOption = Annotated[
     list[Path] | None,
     typer.Option("--prior-from", metavar="SOURCE", help="Earlier results to forecast from. Repeatable."),
 ]
+PriorModelOption = Annotated[
+    str | None, typer.Option(metavar="MODEL", help="The model of a prior's rows that have tokens but name no model.")
+]
 DeadlineOption = Annotated[
     str | None, typer.Option(metavar="TIME", help="Stop within this time, such as 90s, 45m or 1h30m.")
 ]

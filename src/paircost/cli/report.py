@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from paircost.cli.grind import print_status
 from paircost.cli.source_options import (
     ColumnOption,
     InputShareOption,
@@ -51,11 +52,17 @@ def report(
 ) -> None:
     """Compare each arm with the baseline: cost, success and a verdict."""
     from paircost.analysis.analyse import Choices
+    from paircost.record.folder import ResultsFolder
     from paircost.report.build import build_report
     from paircost.report.markdown import to_markdown
     from paircost.report.terminal import print_report
     from paircost.sources.load import load_sources
 
+    if any(ResultsFolder(source).holds_grind() for source in sources):
+        if len(sources) > 1 or markdown or strict:
+            raise BadInputError("A grind has no pairs to compare. `report` shows its status alone, as text or --json.")
+        print_status(ResultsFolder(sources[0]), as_json)
+        return
     options = replace(source_options(column, prices, model, input_share), needs_cost=metric == "cost")
     frame = load_sources(sources, options)
     if markdown and markdown.exists() and any(map(markdown.samefile, sources)):

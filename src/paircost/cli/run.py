@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from paircost.cli.plan_options import DeadlineOption, OutOption, PlanArgument, PriorOption, RehearseOption, seconds
+from paircost.cli.plan_options import (
+    DeadlineOption,
+    OutOption,
+    PlanArgument,
+    PriorModelOption,
+    PriorOption,
+    RehearseOption,
+    seconds,
+)
+from paircost.cli.source_options import ColumnOption, InputShareOption, source_options
 from paircost.errors import StoppedEarlyError
 
 if TYPE_CHECKING:
@@ -26,12 +35,17 @@ def run(
     deadline: DeadlineOption = None,
     smoke: Annotated[bool, typer.Option("--smoke", help="First try each arm's client in a short session.")] = False,
     prior_from: PriorOption = None,
+    column: ColumnOption = None,
+    prior_model: PriorModelOption = None,
+    input_share: InputShareOption = None,
     rehearse: RehearseOption = False,
 ) -> None:
     """Run a plan, locking it first if need be. The same command resumes."""
     from paircost.runner.experiment import RunOptions
+    from paircost.runner.forecast import load_prior
 
-    run_and_report(plan, RunOptions(out, only or (), seconds(deadline), smoke, prior_from or (), rehearse))
+    prior = load_prior(prior_from or (), source_options(column, None, prior_model, input_share))
+    run_and_report(plan, RunOptions(out, only or (), seconds(deadline), smoke, prior, rehearse))
 
 
 def run_and_report(plan: Path, options: "RunOptions") -> None:

@@ -14,7 +14,6 @@ from paircost.cli.source_options import (
     source_options,
 )
 from paircost.errors import BadInputError
-from paircost.tabular.printable import write_as_utf8
 
 
 def trials(
@@ -35,7 +34,6 @@ def trials(
         raise BadInputError("Choose one of --json and --csv.")
     frame = load_sources(sources, source_options(column, prices, model, input_share))
     write = write_json if as_json else write_csv if as_csv else write_listing
-    write_as_utf8(sys.stdout)
     write(frame, sys.stdout)
     for _kind, message in frame.findings:
         print(message, file=sys.stderr)

@@ -1,6 +1,5 @@
 """A ladder: arms in the order to try them, with rules for who starts and who takes over."""
 
-import json
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +9,7 @@ from pydantic import Field, FiniteFloat, model_validator
 
 from paircost.errors import suggest
 from paircost.plan.fields import Table, Text
-from paircost.plan.toml_file import read_toml, validated
+from paircost.plan.toml_file import read_toml, toml_value, validated
 
 FORMAT_VERSION: Literal[1] = 1
 
@@ -100,11 +99,5 @@ def ladder_text(ladder: Ladder) -> str:
     """The ladder as TOML, a line for each rung and rule."""
     lines = [f"format_version = {ladder.format_version}"]
     for key, tables in ladder.model_dump(exclude_defaults=True).items():
-        entries = (", ".join(f"{name} = {_toml(value)}" for name, value in table.items()) for table in tables)
-        lines += ["", f"{key} = [", *(f"  {{ {entry} }}," for entry in entries), "]"]
+        lines += ["", f"{key} = [", *(f"  {toml_value(table)}," for table in tables), "]"]
     return "\n".join(lines) + "\n"
-
-
-def _toml(value: object) -> str:
-    whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
-    return f"{value:.0f}" if whole else json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,5 +1,6 @@
-"""Reading a TOML file into a model, with errors that name the key."""
+"""Reading a TOML file into a model, with errors that name the key; and writing a value."""
 
+import json
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,6 +30,15 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise BadInputError(f"{path} nests its values too deeply.") from None
     except ValueError as error:
         raise BadInputError(f"{path} is not valid TOML: {error}") from None
+
+
+def toml_value(value: object) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(f'{key} = {toml_value(inner)}' for key, inner in value.items())} }}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(toml_value, value))}]"
+    whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
+    return f"{value:.0f}" if whole else json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def validated(model: type[M], data: object, path: Path) -> M:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from paircost.errors import BadInputError, StoppedEarlyError
 from paircost.meter.budget import Budget
@@ -14,7 +15,7 @@ from paircost.record.rows import Attempt, Start
 from paircost.record.store import Store
 from paircost.runner.arms import routes_of
 from paircost.runner.clients import ready_clients
-from paircost.runner.forecast import Forecast, forecast, load_prior
+from paircost.runner.forecast import Forecast, forecast
 from paircost.runner.interrupts import deadline_after, until
 from paircost.runner.lanes import Lane
 from paircost.runner.locking import (
@@ -33,6 +34,9 @@ from paircost.runner.scheduler import Scheduler
 from paircost.runner.session import Session, open_session
 from paircost.runner.smoke import smoke
 
+if TYPE_CHECKING:
+    from paircost.sources.frame import TrialFrame
+
 
 @dataclass(frozen=True)
 class RunOptions:
@@ -40,7 +44,7 @@ class RunOptions:
     only: Sequence[str] = ()
     deadline_s: float | None = None
     smoke: bool = False
-    prior_from: Sequence[Path] = ()
+    prior: "TrialFrame | None" = None
     rehearse: bool = False
 
 
@@ -58,20 +62,21 @@ class Experiment:
         self._stored_lock = None if options.rehearse else checked_lock(study, self._clients)
         self._lock = self._stored_lock or make_lock(study, self._clients)
         self._routes = None if options.rehearse else {name: routes_of(study, name) for name in study.plan.arms}
-        self._prior = load_prior(options.prior_from)
         self.folder = ResultsFolder(
             options.out or (study.new_rehearsal() if options.rehearse else study.default_results)
         )
 
     async def run(self, watcher: Watcher, register: Callable[[Study, Lock], None]) -> None:
         """`register` writes the lock of a plan that has none."""
-        async with open_session(self._study, self._lock, self.folder) as session:
+        async with open_session(self._study, self._lock, self.folder, rehearsal=self._options.rehearse) as session:
             if last := last_start(session.store):
                 refuse_other_kind(last, self.folder.path, rehearsal=self._options.rehearse, grind=False)
                 refuse_other_lock(last, self._lock, self.folder.path)
                 if last.lock_hash == self._lock.hash:
                     refuse_other_clients(last.clients, self._clients)
-            forecasts = {name: forecast(self._study, name, self._prior, session.prices) for name in self._workloads}
+            forecasts = {
+                name: forecast(self._study, name, self._options.prior, session.prices) for name in self._workloads
+            }
             lanes = self._lanes(session.store, forecasts)
             _hold_forecast_to_cap(lanes, forecasts, session.budget, watcher)
             start = self._start(session, watcher, register)

@@ -10,6 +10,7 @@ from paircost.errors import BadInputError
 from paircost.plan.study import Study
 from paircost.pricing.book import PriceBook, undated
 from paircost.pricing.tokens import TOKEN_CLASSES
+from paircost.sources.options import SourceOptions
 
 if TYPE_CHECKING:
     from numpy import bool_
@@ -49,12 +50,14 @@ class Forecast:
         return f"Forecast: {workload} ${self.least_usd_per_pair * pairs:.2f} for {pairs} pairs. A trial: {trials}."
 
 
-def load_prior(paths: Sequence[Path]) -> "TrialFrame | None":
+def load_prior(paths: Sequence[Path], options: SourceOptions) -> "TrialFrame | None":
     if not paths:
         return None
     from paircost.sources.load import load_sources  # numpy, which a run with no prior does not need at its start
 
-    frame = load_sources([Path(part) for path in paths for part in ([path] if path.exists() else str(path).split(","))])
+    frame = load_sources(
+        [Path(part) for path in paths for part in ([path] if path.exists() else str(path).split(","))], options
+    )
     if frame.rehearsal:
         raise BadInputError("--prior-from: a rehearsal's costs are made up, so it cannot be a prior.")
     return frame

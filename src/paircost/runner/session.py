@@ -22,7 +22,7 @@ from paircost.record.store import Store
 from paircost.runner.locking import valid_measured_pairs
 from paircost.trial.bench import Bench
 from paircost.trial.processes import Wardens
-from paircost.trial.sandbox import working_sandbox
+from paircost.trial.sandbox import is_installed, working_sandbox
 from paircost.trial.sandbox.base import Sandbox
 from paircost.trial.snapshots import Snapshots
 from paircost.trial.trees import remove
@@ -55,9 +55,13 @@ class Session:
 
 
 @asynccontextmanager
-async def open_session(study: Study, lock: Lock, folder: ResultsFolder) -> AsyncIterator[Session]:
+async def open_session(
+    study: Study, lock: Lock, folder: ResultsFolder, *, rehearsal: bool = False
+) -> AsyncIterator[Session]:
     study.refuse_as_results(folder.path)
-    sandboxed = study.plan.design.sandbox == "auto"
+    # In a rehearsal the built-in agent runs only the script's own commands, so it can do without.
+    harmless = rehearsal and all(arm.agent == "shell" for arm in study.plan.arms.values())
+    sandboxed = study.plan.design.sandbox == "auto" and (is_installed() or not harmless)
     async with open_bench(study, lock, folder.path.resolve(), sandboxed=sandboxed) as bench:
         with folder.claim() as store, _scratch_on_record(folder, bench.scratch):
             yield Session(study, lock, folder, store, bench, _price_book(study, lock, store), _budget_of(study, store))

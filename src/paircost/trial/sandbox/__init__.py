@@ -24,7 +24,7 @@ async def working_sandbox(
 ) -> Sandbox:
     """This system's sandbox, once it has passed its self-test. No allowed host opens a way to the `upstreams`."""
     hosts = HostRules(allow_hosts, upstreams)
-    kind: type[Seatbelt | Bubblewrap] = Seatbelt if sys.platform == "darwin" else Bubblewrap
+    kind = _kind()
     if (executable := shutil.which(kind.program)) is None:
         raise BadInputError(f"There is no sandbox: `{kind.program}` was not found.\n{kind.advice}\n{_OPT_OUT}")
     folder = scratch / "self-test"
@@ -36,3 +36,11 @@ async def working_sandbox(
     if fault:
         raise BadInputError(f"The sandbox ({kind.name}) failed its self-test. {fault}\n{kind.advice}\n{_OPT_OUT}")
     return sandbox
+
+
+def is_installed() -> bool:
+    return shutil.which(_kind().program) is not None
+
+
+def _kind() -> type[Seatbelt | Bubblewrap]:
+    return Seatbelt if sys.platform == "darwin" else Bubblewrap

@@ -1,0 +1,69 @@
+"""A first plan for a common question."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from paircost.plan.toml_file import toml_value
+
+SCHEMA_FILE = "plan.schema.json"
+
+_LOCAL_ARMS = """\
+# These arms are placeholders that need no client and no key. For a real run, name the models of a server of
+# your own, or write a plan for a real client: see `paircost init --help`.
+[arms.large]
+agent = "shell"  # the built-in agent, for any OpenAI-compatible endpoint
+model = "my-large-model"
+upstream = "http://localhost:11434/v1"
+
+[arms.small]
+agent = "shell"
+model = "my-small-model"
+upstream = "http://localhost:11434/v1"
+
+[prices]  # made up, in USD per million tokens; well-known models need none
+my-large-model = { input = 5, output = 25, cache_read = 0.5 }
+my-small-model = { input = 1, output = 5, cache_read = 0.1 }
+"""
+_OWN_TASK = """\
+# A task of your own. `paircost tasks` makes a pool of them from a repository's history.
+# [workloads.mine]
+# fixture = "my-repo"  # copied afresh for each trial
+# prompt = "Make the failing tests pass."
+# gates = [{ name = "tests", run = "npm test" }]
+"""
+
+
+@dataclass(frozen=True)
+class Question:
+    name: str
+    text: str
+    arms: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # the baseline first
+
+
+PLACEHOLDER = Question("first-try", "Is the small model cheaper, without failing more?")
+
+
+def plan_text(question: Question, workloads: Sequence[str], cap_usd: float) -> str:
+    arms = "\n".join(
+        f"[arms.{name}]\n" + "".join(f"{key} = {toml_value(value)}\n" for key, value in arm.items() if value)
+        for name, arm in question.arms.items()
+    )
+    tasks = "\n".join(f"[workloads.{name}]\nbuiltin = {toml_value(name)}\n" for name in workloads)
+    return f"""\
+#:schema ./{SCHEMA_FILE}
+name = {toml_value(question.name)}
+question = {toml_value(question.text)}
+baseline = {toml_value(next(iter(question.arms), "large"))}  # the arm that the other is compared with
+
+[design]
+pairs = 12  # for each workload; `paircost check` says what saving that can detect
+warmup = 1  # pairs that fill the provider's cache first, and are not counted
+concurrency = 2
+
+[limits]
+cap_usd = {toml_value(cap_usd)}  # for the whole experiment
+
+{arms or _LOCAL_ARMS}
+{tasks}
+{_OWN_TASK}"""
