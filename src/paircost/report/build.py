@@ -1,12 +1,14 @@
 """A frame of trials as a report."""
 
 from paircost.analysis.analyse import Choices, analyse
+from paircost.analysis.scores import decided_by_last_gate
 from paircost.report.audit import add_audit
 from paircost.report.blocks import Heading, Paragraph
 from paircost.report.findings import analysis_findings, unfinished
 from paircost.report.headline import headlines
 from paircost.report.method import method_note
 from paircost.report.model import Finding, Report
+from paircost.report.outcomes import add_outcomes
 from paircost.report.spend import add_spend
 from paircost.report.tables import cost_section, sensitivity_section, success_section
 from paircost.sources.frame import TrialFrame
@@ -15,6 +17,7 @@ _AS_REGISTERED = Choices()
 
 
 def build_report(frame: TrialFrame, choices: Choices = _AS_REGISTERED) -> Report:
+    frame = decided_by_last_gate(frame)
     analysis = analyse(frame, choices)
     report = Report(frame.name, frame.rehearsal, analysis)
     if frame.plan and frame.plan.question:
@@ -30,7 +33,10 @@ def build_report(frame: TrialFrame, choices: Choices = _AS_REGISTERED) -> Report
     report.findings += analysis_findings(analysis)
     if analysis.comparisons:
         report.summary += cost_section(analysis)
-        report.sections += [*success_section(analysis), *sensitivity_section(analysis)]
+        report.sections += success_section(analysis)
+    add_outcomes(report, frame)
+    if analysis.comparisons:
+        report.sections += sensitivity_section(analysis)
         report.sections += [Heading("Method"), Paragraph(method_note(analysis))]
     add_spend(report, frame)
     if frame.recording and frame.prices:

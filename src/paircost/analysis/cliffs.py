@@ -1,0 +1,121 @@
+"""Where a cheap arm falls away from a dear one, along a feature of the tasks."""
+
+from collections.abc import Iterator
+from math import log
+from typing import Literal, NamedTuple, TypedDict
+
+import numpy as np
+from scipy.special import betaln
+
+from paircost.analysis.change_point import Split
+from paircost.analysis.features import Feature, feature_columns, task_features
+from paircost.analysis.groups import Floats, Ints
+from paircost.analysis.scores import Stage
+from paircost.analysis.solvers import SOLVED, Cells
+
+ALPHA = 0.03  # the chance, at most, that a report on pure noise shows any cliff
+MOST_POOLS_APART = 50
+MOST_CLASSES = 100
+
+
+class Cliff(TypedDict):
+    workload: str | None  # None where many pools were searched as one
+    arm: str  # the cheaper
+    against: str
+    gate: str | None
+    last: bool
+    feature: str
+    falls: Literal["above", "below", "on"]
+    between: list[float] | None  # the two neighbouring values that divide the tasks best
+    interval: list[float] | None  # where else the division may be, at 95%
+    values: list[str] | None  # of a feature that is not a number: those on which the arm falls away
+    tasks_before: int  # of those that the dear arm solves
+    solved_before: float
+    tasks_beyond: int
+    solved_beyond: float
+
+
+class _Contest(NamedTuple):
+    """The cheap arm's success on the tasks that the dear one solves: a task too hard for both says nothing."""
+
+    workload: str | None
+    cheap: str
+    dear: str
+    gate: str | None
+    last: bool
+    tasks: Ints
+    success: Floats
+
+
+def find_cliffs(cells: Cells) -> tuple[list[Cliff], list[str]]:
+    """The cliffs, and the features that were searched."""
+    scores = cells.scores
+    if not feature_columns(scores.frame):
+        return [], []
+    contests = [each for stage in reversed(scores.stages) for each in _contests(cells, stage) if _could_tell(each)]
+    features = task_features(scores.frame, scores.rows, scores.task) if contests else []
+    splits = [
+        (contest, feature, *split) for contest in contests for feature in features for split in _split(contest, feature)
+    ]
+    cliffs: dict[tuple[str | None, ...], Cliff] = {}
+    for contest, feature, levels, split in splits:
+        key = contest.workload, contest.cheap, contest.dear, feature.name
+        if key not in cliffs and split.is_clear(ALPHA / len(splits)):  # the latest gate that shows it
+            cliffs[key] = _cliff(contest, feature, levels, split)
+    return list(cliffs.values()), list(dict.fromkeys(feature.name for _, feature, _, _ in splits))
+
+
+def _contests(cells: Cells, stage: Stage) -> Iterator[_Contest]:
+    scores = cells.scores
+    own, baseline = cells.beside_baseline(stage.passed)
+    extra_cost = np.nan_to_num(np.subtract(*cells.beside_baseline(scores.numbers("cost_usd"))))
+    apart = np.sum(cells.task_workload.size > 1) <= MOST_POOLS_APART
+    workload, arm = scores.workload[cells.example], scores.arm[cells.example]
+    known = np.flatnonzero(~np.isnan(own + baseline) & (apart | stage.last[workload]))
+    keys = (workload * apart * len(scores.arms) + arm)[known]
+    order = np.argsort(keys, kind="stable")
+    for members in np.split(known[order], np.flatnonzero(np.diff(keys[order])) + 1) if len(known) else []:
+        at, sides = workload[members[0]], [(scores.arms[arm[members[0]]], own), (scores.baseline, baseline)]
+        (cheap, of_cheap), (dear, of_dear) = sides if extra_cost[members].sum() <= 0 else sides[::-1]
+        solvable = members[of_dear[members] >= SOLVED]
+        name, gate = (scores.workloads[at], stage.gates[at]) if apart else (None, None)
+        yield _Contest(name, cheap, dear, gate, bool(stage.last[at]), cells.task[solvable], of_cheap[solvable])
+
+
+def _could_tell(contest: _Contest) -> bool:
+    """Whether even a perfect division would be beyond chance. One that cannot must not use up the others' allowance."""
+    tasks, won = len(contest.success), contest.success.sum()
+    log_orders = -log(tasks + 1) - betaln(tasks - won + 1, won + 1)
+    return bool(log_orders >= log(2 / ALPHA))
+
+
+def _split(contest: _Contest, feature: Feature) -> Iterator[tuple[Ints, Split]]:
+    known = feature.level[contest.tasks] >= 0
+    levels, level = np.unique(feature.level[contest.tasks][known], return_inverse=True)
+    ordered = feature.numbers is not None
+    if len(levels) > 1 and (ordered or len(levels) <= min(MOST_CLASSES, len(level) / 2)):
+        yield levels, Split(level, contest.success[known], ordered)
+
+
+def _cliff(contest: _Contest, feature: Feature, levels: Ints, split: Split) -> Cliff:
+    first = np.isin(split.level, split.order[: split.cut])
+    falls_first = split.success[first].mean() < split.success[~first].mean()
+    beyond = first == falls_first
+    numbers = None if feature.numbers is None else feature.numbers[levels].tolist()
+    earliest, latest = split.plausible_cuts
+    return Cliff(
+        workload=contest.workload,
+        arm=contest.cheap,
+        against=contest.dear,
+        gate=contest.gate,
+        last=contest.last,
+        feature=feature.name,
+        falls="on" if numbers is None else "below" if falls_first else "above",
+        between=numbers and numbers[split.cut - 1 : split.cut + 1],
+        interval=numbers and [numbers[earliest - 1], numbers[latest]],
+        values=None if numbers else sorted(feature.levels[at] for at in levels[split.order[: split.cut]]),
+        tasks_before=int(np.sum(~beyond)),
+        solved_before=float(split.success[~beyond].sum()),
+        tasks_beyond=int(np.sum(beyond)),
+        solved_beyond=float(split.success[beyond].sum()),
+    )

@@ -1,0 +1,95 @@
+"""`paircost ladder`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from paircost.cli.source_options import (
+    ColumnOption,
+    InputShareOption,
+    ModelOption,
+    PricesOption,
+    Sources,
+    source_options,
+)
+from paircost.errors import BadInputError, CheckFailedError
+
+
+def ladder(
+    sources: Sources,
+    features: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", help="Columns that are known before a run, and may decide where a task starts."),
+    ] = None,
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="RATE", help="The success rate to reach, as 90% or 0.9. Default: the best single arm's."),
+    ] = None,
+    gate_cost: Annotated[float, typer.Option(metavar="USD", help="What it costs to judge one try.")] = 0,
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write the ladder to this file.")
+    ] = None,
+    replay: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Fit nothing: give this ladder's result on SOURCE.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with numbers unrounded.")] = False,
+    column: ColumnOption = None,
+    prices: PricesOption = None,
+    model: ModelOption = None,
+    input_share: InputShareOption = None,
+) -> None:
+    """Find the order of arms with the lowest cost per success."""
+    from paircost.analysis.ladder import study
+    from paircost.analysis.scores import decided_by_last_gate
+    from paircost.plan.ladder import ladder_text, read_ladder
+    from paircost.report.ladder import ladder_blocks, ladder_json
+    from paircost.report.model import REHEARSAL
+    from paircost.report.terminal import print_blocks
+    from paircost.sources.load import load_sources
+
+    names = [name.strip() for listed in features or [] for name in listed.split(",") if name.strip()]
+    rate = None if target is None else _rate(target)
+    if replay and (names or save):
+        raise BadInputError("--replay fits nothing, so it takes neither --features nor --save.")
+    if save:
+        _check_destination(save)
+    given = read_ladder(replay) if replay else None
+    frame = decided_by_last_gate(load_sources(sources, source_options(column, prices, model, input_share)))
+    result = study.replay(frame, given, rate, gate_cost) if given else study.fit(frame, names, rate, gate_cost)
+    if save and not result.out_of_reach:
+        save.write_text(f"# {REHEARSAL}\n" * frame.rehearsal + ladder_text(result.ladder), encoding="utf-8")
+        print(f"Saved {save}.", file=sys.stderr)
+    if as_json:
+        print(json.dumps(ladder_json(frame, result), indent=2, allow_nan=False))
+    else:
+        print_blocks(ladder_blocks(frame, result))
+    if result.out_of_reach:
+        raise CheckFailedError(f"No ladder reaches the target of {target}.{' Nothing was saved.' * bool(save)}")
+    if given and rate is not None and not result.target_met:
+        raise CheckFailedError(f"{replay} is not shown to reach the target of {target}.")
+
+
+def _rate(text: str) -> float:
+    try:
+        number = float(text.strip().removesuffix("%"))
+    except ValueError:
+        number = -1
+    if not 0 <= number <= 100:
+        raise BadInputError(f"--target is a success rate, such as 90% or 0.9, not {text!r}.")
+    return number / 100 if number > 1 or "%" in text else number
+
+
+def _check_destination(save: Path) -> None:
+    """Only a ladder is ever replaced: a slip must not cost a plan or a table of results."""
+    from paircost.plan.ladder import read_ladder
+
+    if not save.parent.is_dir():
+        raise BadInputError(f"--save: there is no folder {save.parent}.")
+    if save.is_file() and save.stat().st_size:
+        try:
+            read_ladder(save)
+        except BadInputError:
+            raise BadInputError(f"--save would overwrite {save}, which is not a ladder. Name another file.") from None
