@@ -1,0 +1,87 @@
+"""What a trial left on disk, cut to size. An agent wrote these files, so no link among them is followed."""
+
+import json
+import os
+import re
+import stat
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count, islice, takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from paircost.record.folder import TrialFolder
+
+_MOST_FILES_READ = 8
+_MOST_FILES_NAMED = 40
+_MOST_PROMPTS = 8
+_LONGEST_CHANGE_LIST = 20_000_000
+_COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
+
+
+class Excerpt(NamedTuple):
+    title: str
+    text: str = ""
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Excerpts:
+    folder: TrialFolder  # under a resolved root: any link on the way to a file then shows
+    most_bytes: int
+
+    def prompts(self) -> Iterator[Excerpt]:
+        paths = takewhile(os.path.lexists, map(self.folder.stdin, count(1)))
+        for turn, path in enumerate(islice(paths, _MOST_PROMPTS)):
+            yield self.of(f"Follow-up {turn}" if turn else "Prompt", path)
+
+    def changes(self) -> Iterator[Excerpt]:
+        try:
+            changes = dict(json.loads(_read(self.folder.change_list, _LONGEST_CHANGE_LIST)[0]))
+            names = sorted(changes, key=lambda name: (name.startswith("."), changes[name] != "modified"))
+        except (OSError, ValueError, TypeError, AttributeError):
+            yield Excerpt("No list of changes could be read.")
+            return
+        if not names:
+            yield Excerpt("Nothing was changed.")
+        if os.path.lexists(self.folder.patch):
+            yield self.of("The delivered patch", self.folder.patch)
+        for at, name in enumerate(names[:_MOST_FILES_NAMED]):
+            title = f"{changes[name]} {name}"
+            if changes[name] == "deleted" or at >= _MOST_FILES_READ:
+                yield Excerpt(title)
+            else:
+                yield self.of(title, Path(f"{self.folder.changed_files}/{name}"))
+        if len(names) > _MOST_FILES_NAMED:
+            yield Excerpt(f"{len(names) - _MOST_FILES_NAMED:,} more are in {self.folder.change_list.name}.")
+
+    def of(self, title: str, path: Path, *, ending: bool = False) -> Excerpt:
+        try:
+            content, size = _read(path, self.most_bytes, ending)
+        except _NotReadError as refusal:
+            return Excerpt(title, note=str(refusal))
+        except (OSError, ValueError):
+            return Excerpt(title, note="not in the results folder")
+        if b"\0" in content:
+            return Excerpt(title, note=f"binary, {size:,} bytes")
+        cut = f"the {'last' if ending else 'first'} {len(content):,} of {size:,} bytes" * (len(content) < size)
+        text = _COLOURS.sub("", content.decode(errors="replace")).strip("\r\n")
+        return Excerpt(title, text, cut if text else "empty")
+
+
+class _NotReadError(OSError):
+    pass
+
+
+def _read(path: Path, most_bytes: int, ending: bool = False) -> tuple[bytes, int]:
+    if os.path.realpath(path.parent) != str(path.parent):
+        raise _NotReadError("behind a link, so not read")
+    mode = path.lstat().st_mode
+    if stat.S_ISLNK(mode):
+        raise _NotReadError(f"a link to {path.readlink()}, not followed")
+    if not stat.S_ISREG(mode):
+        raise _NotReadError("a folder" if stat.S_ISDIR(mode) else "not a plain file")
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW)) as file:
+        size = os.fstat(file.fileno()).st_size
+        file.seek(max(size - most_bytes, 0) * ending)
+        return file.read(min(most_bytes, size)), size

@@ -1,0 +1,29 @@
+"""A report's blocks, divided at their headings."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from paircost.report.blocks import Block, Heading, Paragraph
+from paircost.report.html.charts import Chart
+from paircost.report.model import REHEARSAL
+
+
+@dataclass
+class Section:
+    title: str
+    blocks: list[Block] = field(default_factory=list)
+    charts: list[Chart] = field(default_factory=list)
+
+    def draw(self, *charts: Chart | None) -> None:
+        self.charts += filter(None, charts)
+
+
+def divided(blocks: Iterable[Block]) -> list[Section]:
+    """The first is under the title. A page marks a rehearsal in its own way."""
+    sections: list[Section] = []
+    for block in blocks:
+        if isinstance(block, Heading):
+            sections.append(Section(block.text))
+        elif block != Paragraph(REHEARSAL, "strong"):
+            sections[-1].blocks.append(block)
+    return sections
