@@ -47,7 +47,7 @@ def ladders(targets, tasks, useful, draws):
     targets.check(
         right_features and true <= 1.02 * without and abs(said / true - 1) <= 0.1 and lead >= -0.01,
         f"{tasks} tasks, size {'useful' if useful else 'noise'}: size used in {size:.0%}, kind in {kind:.0%}; held out "
-        f"${said:.3f}, on fresh tasks ${true:.3f}, with no features ${without:.3f}; {100 * lead:+.1f} points of success",
+        f"${said:.3f}, on fresh tasks ${true:.3f}, with no features ${without:.3f}; {100 * lead:+.1f} points",
     )
 
 

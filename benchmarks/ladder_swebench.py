@@ -1,4 +1,4 @@
-"""`paircost ladder` on real results: held-out cost and success over several deals of the folds, and what limits them."""
+"""`paircost ladder` on real results: held-out cost and success over several seeds, and what limits them."""
 
 import argparse
 from pathlib import Path

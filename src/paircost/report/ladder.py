@@ -115,10 +115,10 @@ def _comparison(study: Study) -> Iterator[Block]:
         "Policy",
         [
             ("The ladder, held out" if study.folds else "The ladder", study.held_out),
-            *([("The grind's own ladder", study.as_run)] if study.as_run else []),
+            *([("The grind's own", study.as_run)] if study.as_run else []),
             *((arm, study.singles[arm]) for arm in by_rate if arm in shown),
-            ("Hindsight's cheapest solver", study.hindsight),
-            *([("The same, past the target", study.hindsight_all)] * (study.hindsight_all != study.hindsight)),
+            ("Hindsight", study.hindsight),
+            *([("Hindsight, every task", study.hindsight_all)] * (study.hindsight_all != study.hindsight)),
         ],
         interval=True,
     )

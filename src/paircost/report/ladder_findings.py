@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from paircost.analysis.ladder.search import ROUNDING
 from paircost.analysis.ladder.study import Study
 from paircost.errors import some
 from paircost.report.figures import count, dollars
@@ -20,6 +21,7 @@ def share(rate: float) -> str:
 def ladder_findings(frame: TrialFrame, study: Study) -> Iterator[Finding]:
     skipped = (*_SAID_HERE, "duplicate_rows") if study.pool.climbed and frame.recording else _SAID_HERE
     yield from _target(study)
+    yield from _no_gain(study)
     yield from _not_judged(study)
     yield from _gaps(frame, study)
     yield from (finding for finding in frame.findings if finding[0] not in skipped)
@@ -46,6 +48,14 @@ def _target(study: Study) -> Iterator[Finding]:
     else:
         where = " on held-out tasks" * bool(study.folds)
         yield "target_missed", f"The ladder falls short of the target of {share(study.target)}{where}."
+
+
+def _no_gain(study: Study) -> Iterator[Finding]:
+    if (arm := study.best_single) is None or study.held_out["unknown_share"]:
+        return
+    ladder, single = study.held_out["usd_per_success"], study.singles[arm]["usd_per_success"]
+    if ladder and single and ladder > single * (1 + ROUNDING):
+        yield "no_gain", f"A success costs less with {arm} alone than with the ladder."
 
 
 def _not_judged(study: Study) -> Iterator[Finding]:

@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from paircost.analysis.cliffs import Cliff, find_cliffs
+from paircost.analysis.groups import divide
 from paircost.analysis.scores import Scores
 from paircost.analysis.solvers import Cells, OverlapRow, TaskTable, overlap_rows, task_tables
 from paircost.errors import some
@@ -99,17 +102,19 @@ def _first(lines: list[str], noun: str) -> list[str]:
 
 
 def _task_table(table: TaskTable) -> Iterator[Block]:
-    """Only the tasks that some trial failed, and only if they are few."""
+    """Only the tasks on which the arms differ, and only if they are few."""
     won, scored = table["successes"], table["scored"]
-    failed = [at for at in range(len(table["tasks"])) if any(won[arm][at] < scored[arm][at] for arm in won)]
-    if len(failed) > _MOST_TASKS_SHOWN or len(won) > _MOST_ARMS_SHOWN:
+    counts = np.array([list(won.values()), list(scored.values())])
+    rates = divide(*counts)
+    differing = np.flatnonzero(np.fmax.reduce(rates) > np.fmin.reduce(rates)).tolist()
+    if len(differing) > _MOST_TASKS_SHOWN or len(won) > _MOST_ARMS_SHOWN:
         yield Paragraph("--json has every task's result in every arm.")
-    elif failed:
-        failed.sort(key=lambda at: [-won[arm][at] for arm in won])
-        results = {arm: [_result(won[arm][at], scored[arm][at]) for at in failed] for arm in won}
-        yield Table(["Task", *won], list(zip((table["tasks"][at] for at in failed), *results.values(), strict=True)))
-        if rest := len(table["tasks"]) - len(failed):
-            yield Paragraph(f"No trial failed on the other {count(rest, 'task')}.")
+    elif differing:
+        differing.sort(key=lambda at: [-won[arm][at] for arm in won])
+        results = {arm: [_result(won[arm][at], scored[arm][at]) for at in differing] for arm in won}
+        yield Table(["Task", *won], list(zip((table["tasks"][at] for at in differing), *results.values(), strict=True)))
+        if rest := len(table["tasks"]) - len(differing):
+            yield Paragraph(f"The arms agree on the other {count(rest, 'task')}.")
 
 
 def _result(won: int, scored: int) -> str:

@@ -41,7 +41,7 @@ class Field:
 
     def cheapest(self, target: float | None) -> Ladder:
         """The lowest cost per success that reaches the target."""
-        cost, fail, lost, model_cost, model_fail = self._means
+        cost, fail, lost, model_cost, model_fail, _ = self._means
         lead = 1 - fail - self.rate_to_reach(target)
         enough = lead >= -ROUNDING
         # A ladder that loses tasks which the best arm solves must make up for them by more than luck would.
@@ -51,14 +51,20 @@ class Field:
         seen, modelled = cost / np.maximum(1 - fail, ROUNDING), model_cost / np.maximum(1 - model_fail, ROUNDING)
         leader = self._ranked(seen, enough)[0]
         ahead = climb(self.pool, leader, self.tasks)
-        for ladder in self._ranked(self._blend(seen, modelled), enough):
+        # A ladder that has been running stays, unless another clearly beats it.
+        running = [
+            each.ladder
+            for each, ok in zip(self._candidates, enough, strict=True)
+            if ok and each.ladder is self.pool.climbed
+        ]
+        for ladder in running + self._ranked(self._blend(seen, modelled), enough):
             if z_score(savings(climb(self.pool, ladder, self.tasks), ahead)) < _CLEAR_Z:
                 return ladder
         return leader
 
     def best_at(self, failure_price: float) -> Ladder:
         """The ladder that spends least, if each task left unsolved costs this much."""
-        cost, fail, _, model_cost, model_fail = self._means
+        cost, fail, _, model_cost, model_fail, _ = self._means
         score = self._blend(cost + failure_price * fail, model_cost + failure_price * model_fail)
         return self._ranked(score, np.ones(len(score), bool))[0]
 
@@ -81,7 +87,8 @@ class Field:
         return (1 - weight) * seen + weight * modelled
 
     def _ranked(self, score: Floats, allowed: Flags) -> list[Ladder]:
-        order = np.lexsort((self._lengths, self._means[1].round(9), score.astype(np.float32)))
+        """Among equals: the most successes, then the fewest guesses, then the shortest."""
+        order = np.lexsort((self._lengths, *self._means[[-1, 1]].round(9), score.astype(np.float32)))
         return [self._candidates[at].ladder for at in order[allowed[order]][:_MOST_COMPARED]]
 
 

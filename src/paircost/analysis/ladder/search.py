@@ -28,6 +28,7 @@ class Candidate(NamedTuple):
     lost: float  # tasks that it fails and the best single arm may solve
     model_cost: float  # the same by the model of difficulty, which no lucky task flatters
     model_fail: float
+    unknown: float
 
 
 class _Options(NamedTuple):
@@ -39,6 +40,7 @@ class _Options(NamedTuple):
     fail: Floats
     model_cost: Floats
     model_fail: Floats
+    unknown: Floats
 
 
 def failure_prices(pool: Pool, count: int) -> Floats:
@@ -51,9 +53,9 @@ def candidates(pool: Pool, tasks: Ints, best_arm: int) -> list[Candidate]:
     best_fail = 1 - pool.hoped_for[best_arm, tasks]
     found = list(_beam(_options(pool, tasks), best_arm, best_fail, failure_prices(pool, _PRICES)))
     for ladder in _trimmed(pool.climbed) if pool.climbed else []:
-        cost, fail, _ = climb(pool, ladder, tasks)
+        cost, fail, unknown = climb(pool, ladder, tasks)
         means = float(cost.mean()), float(fail.mean())
-        found.append(Candidate(ladder, *means, np.maximum(fail - best_fail, 0).mean(), *means))
+        found.append(Candidate(ladder, *means, np.maximum(fail - best_fail, 0).mean(), *means, unknown.mean()))
     return found
 
 
@@ -68,12 +70,13 @@ def _options(pool: Pool, tasks: Ints) -> _Options:
     cost, fail, unknown = outcomes.transpose(1, 0, 2).copy()
     arm, tries = np.array([(pool.places[rung.arm], rung.tries) for rung in rungs]).T
     if pool.climbed or pool.selected.any():
-        return _Options(rungs, arm, cost, fail, cost, fail)
+        return _Options(rungs, arm, cost, fail, cost, fail, unknown)
     once = cost[tries == 1]
     miss = (1 - expected_success(1 - fail[tries == 1]))[arm]
     model_fail = miss ** tries[:, None]
     model_cost = (once.mean(axis=1)[:, None] * relative_costs(once))[arm] * (1 - model_fail) / (1 - miss)
-    return _Options(rungs, arm, cost, fail, *np.where(unknown > 0, [cost, fail], [model_cost, model_fail]))
+    model_cost, model_fail = np.where(unknown > 0, [cost, fail], [model_cost, model_fail])
+    return _Options(rungs, arm, cost, fail, model_cost, model_fail, unknown)
 
 
 def _beam(options: _Options, best_arm: int, best_fail: Floats, prices: Floats) -> Iterator[Candidate]:
@@ -81,7 +84,7 @@ def _beam(options: _Options, best_arm: int, best_fail: Floats, prices: Floats) -
     size = len(best_fail)
     paths: list[tuple[int, ...]] = [()]
     reach = model_reach = np.ones((1, size))
-    spent = model_spent = np.zeros(1)
+    spent = model_spent = unknown = np.zeros(1)
     for _ in range(min(MOST_RUNGS, options.arm.max() + 1)):
         cost, fail = spent[:, None] + reach @ options.cost.T / size, reach @ options.fail.T / size
         for row, path in enumerate(paths):
@@ -97,10 +100,11 @@ def _beam(options: _Options, best_arm: int, best_fail: Floats, prices: Floats) -
         paths = [(*paths[row], column) for row, column in zip(parent.tolist(), rung.tolist(), strict=True)]
         model_spent = model_spent[parent] + np.mean(model_reach[parent] * options.model_cost[rung], axis=1)
         model_reach = model_reach[parent] * options.model_fail[rung]
+        unknown = unknown[parent] + np.mean(reach[parent] * options.unknown[rung], axis=1)
         spent, reach = cost[parent, rung], reach[parent] * options.fail[rung]
         lost = np.maximum(reach - best_fail, 0).mean(axis=1)
-        figures = np.array([spent, fail[parent, rung], lost, model_spent, model_reach.mean(axis=1)]).T.tolist()
-        for path, means in zip(paths, figures, strict=True):
+        figures = np.array([spent, fail[parent, rung], lost, model_spent, model_reach.mean(axis=1), unknown])
+        for path, means in zip(paths, figures.T.tolist(), strict=True):
             yield Candidate(Ladder(rungs=[options.rungs[at] for at in path]), *means)
 
 
