@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from paircost.cli.plan_options import DeadlineOption, PlanArgument, RehearseOption, seconds
-from paircost.errors import BadInputError, StoppedEarlyError
+from paircost.errors import BadInputError, PaircostError, StoppedEarlyError
 
 if TYPE_CHECKING:
     from paircost.record.folder import ResultsFolder
+    from paircost.report.grind import GrindReport
 
 
 def grind(
@@ -54,25 +55,31 @@ def grind(
     try:
         with ProgressDisplay(rehearse) as display:
             run_until_interrupted(grind(study, folder, options, display), INTERRUPTED)
-    except StoppedEarlyError as error:
+    except PaircostError as error:
         stopped = error
     if folder.holds_grind():
-        GrindReport(folder).write_backlog(folder.backlog)
-        print_status(folder, as_json)
+        report = GrindReport(folder)
+        report.write_backlog()
+        if stopped is None or isinstance(stopped, StoppedEarlyError):
+            _print(report, as_json)
     if stopped:
         raise stopped
 
 
 def print_status(folder: "ResultsFolder", as_json: bool) -> None:
     from paircost.report.grind import GrindReport
+
+    _print(GrindReport(folder), as_json)
+
+
+def _print(report: "GrindReport", as_json: bool) -> None:
     from paircost.report.terminal import print_blocks
 
-    report = GrindReport(folder)
     if as_json:
         print(json.dumps(report.as_json(), indent=2))
         return
     print_blocks(report.blocks())
     sys.stdout.flush()
-    print(f"\nThe record is in {folder.path}", file=sys.stderr)
+    print(f"\nThe record is in {report.folder.path}", file=sys.stderr)
     if command := report.fetch_command():
         print(f"To get the banked work as a branch: {command}", file=sys.stderr)

@@ -2,7 +2,6 @@
 
 import csv
 import shlex
-from pathlib import Path
 from typing import Any
 
 from paircost.record.folder import ResultsFolder
@@ -18,7 +17,7 @@ _BACKLOG_SHOWN = 20
 
 class GrindReport:
     def __init__(self, folder: ResultsFolder) -> None:
-        self._folder = folder
+        self.folder = folder
         self._recording = read_recording(folder)
         self._status = grind_status(self._recording)
 
@@ -69,12 +68,12 @@ class GrindReport:
 
     def fetch_command(self) -> str | None:
         return (
-            f"git fetch {shlex.quote(str(self._folder.bank))} 'refs/heads/*:refs/heads/*'"
+            f"git fetch {shlex.quote(str(self.folder.bank.resolve()))} 'refs/heads/*:refs/heads/*'"
             if self._status.banked
             else None
         )
 
-    def write_backlog(self, path: Path) -> None:
+    def write_backlog(self) -> None:
         """It has the pool's own columns too, so it can serve as the pool of another plan."""
         own = ["task", "failing_stage", "distance", "draft_arm", "draft", "cost_usd", "rehearsal"]
         rows: list[dict[str, Any]] = [
@@ -82,7 +81,7 @@ class GrindReport:
             for entry in self._status.backlog
         ]
         columns = list(dict.fromkeys([*own, *(name for entry in self._status.backlog for name in entry["features"])]))
-        with path.open("w", encoding="utf-8", newline="") as table:
+        with self.folder.backlog.open("w", encoding="utf-8", newline="") as table:
             for cells in (columns, *([row[name] for name in columns] for row in rows)):
                 csv.writer(table).writerow(guard(cell) if isinstance(cell, str) else cell for cell in cells)
 

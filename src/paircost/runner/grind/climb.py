@@ -13,16 +13,19 @@ from paircost.record.rows import Draft, Requeue
 class Climb:
     features: Mapping[str, str]
     best: Draft | None = None
-    round: int = 1  # one more each time that it is fed back in
-    drafts: list[Draft] = field(default_factory=list)  # of this round
+    drafts: list[Draft] = field(default_factory=list)  # since it was last fed back in
 
     @property
     def banked(self) -> bool:
         return self.best is not None and self.best.outcome == "banked"
 
+    @property
+    def unjudged(self) -> Draft | None:
+        return next((draft for draft in self.drafts if draft.outcome == "unscored"), None)
+
     def add(self, event: Draft | Requeue) -> None:
         if isinstance(event, Requeue):
-            self.round, self.drafts = self.round + 1, []
+            self.drafts = []
             return
         self.drafts.append(event)
         if self.best is None or nearness(event) >= nearness(self.best):
@@ -31,7 +34,7 @@ class Climb:
     def next_rung(self, ladder: Ladder, free_redrafts: int) -> int | None:
         """None when the task is banked, or belongs in the backlog."""
         # Money for a dearer model would not mend a gate that broke.
-        if self.banked or any(draft.outcome == "unscored" for draft in self.drafts):
+        if self.banked or self.unjudged:
             return None
         # A conflict with what was banked meanwhile is not the rung's fault, so a few use up no try.
         conflicts = [draft for draft in self.drafts if draft.outcome == "conflict"]

@@ -26,8 +26,8 @@ class DailyCap:
         self.usd = usd
         self._budget = budget
         self._today = today
-        self._day = today()
-        self._spent_before_today = budget.spent - (held_on(self._day, calls) if usd else 0)
+        self.day = today()
+        self._spent_before_today = budget.spent - (held_on(self.day, calls) if usd else 0)
         self.refresh()
 
     @property
@@ -35,14 +35,13 @@ class DailyCap:
         return self._budget.spent - self._spent_before_today
 
     @property
-    def tomorrow_helps(self) -> bool:
-        """Whether it is the day's cap that binds, and a new day would leave more."""
-        return self._budget.cap < self.whole_cap and self.spent_today > 0
+    def binds(self) -> bool:
+        """Whether the day's cap leaves less than the whole cap does."""
+        return self._budget.cap < self.whole_cap
 
-    def refresh(self) -> bool:
-        """Set the budget's cap for today. Returns whether a new day has begun."""
-        if new_day := self._today() != self._day:
-            self._day, self._spent_before_today = self._today(), self._budget.spent
+    def refresh(self) -> None:
+        """Set the budget's cap for today."""
+        if (today := self._today()) != self.day:
+            self.day, self._spent_before_today = today, self._budget.spent
         if self.usd is not None:
             self._budget.cap = min(self.whole_cap, self._spent_before_today + self.usd)
-        return new_day

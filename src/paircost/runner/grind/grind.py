@@ -10,13 +10,13 @@ from paircost.plan.ladder import Ladder, Rung, read_ladder
 from paircost.plan.lock import Lock, make_lock
 from paircost.plan.study import Study, load_study
 from paircost.record.folder import ResultsFolder
-from paircost.record.rows import Draft, Requeue, Start
+from paircost.record.rows import Draft, Start
 from paircost.runner.arms import routes_of
 from paircost.runner.clients import ready_clients
-from paircost.runner.grind.bank import Bank, branch_of
+from paircost.runner.grind.bank import Bank, branch_of, private_excludes
 from paircost.runner.grind.banking import Banker
-from paircost.runner.grind.climb import climbs_of
-from paircost.runner.grind.grinder import POLL_S, Grinder
+from paircost.runner.grind.grinder import Grinder
+from paircost.runner.grind.pace import POLL_S
 from paircost.runner.grind.trees import Tree
 from paircost.runner.interrupts import deadline_after, until
 from paircost.runner.locking import last_start, refuse_other_kind
@@ -67,7 +67,7 @@ def ladder_of(study: Study, pool: str, path: Path | None) -> Ladder:
 
 async def grind(study: Study, folder: ResultsFolder, options: GrindOptions, watcher: Watcher) -> None:
     """When the pool changes, tries under way finish, and the grind starts afresh from the plan as it then is."""
-    retry, fresh = options.retry, study
+    retry, fresh = _to_retry(study, options.retry), study
     async with until(deadline_after(options.deadline_s)):
         while True:
             study, pool = fresh, pool_of(fresh)
@@ -76,17 +76,16 @@ async def grind(study: Study, folder: ResultsFolder, options: GrindOptions, watc
             routes = None if options.rehearse else {name: routes_of(study, name) for name in study.plan.arms}
             lock = make_lock(study, clients, _earlier_lock(folder, options.rehearse, pool))
             async with open_session(study, lock, folder) as session:
-                if retry is not None:
-                    _requeue(session, pool, ladder, retry)
                 start = session.record_start(
                     rehearsal=options.rehearse, clients=clients, ladder=ladder.model_dump(), pool=pool
                 )
                 banker = await _open_bank(session, pool, start)
                 async with open_rig(session, start, routes, [pool], watcher.note) as rig:
-                    if not await Grinder(rig, pool, ladder, banker, watcher).run(watch.changed, watch=options.watch):
+                    grinder = Grinder(rig, pool, ladder, banker, watcher)
+                    if not await grinder.run(watch.changed, retry, watch=options.watch):
                         return
             assert watch.fresh
-            retry, fresh = None, watch.fresh
+            retry, fresh = [], watch.fresh
 
 
 def _earlier_lock(folder: ResultsFolder, rehearsal: bool, pool: str) -> Lock | None:
@@ -103,16 +102,11 @@ def _earlier_lock(folder: ResultsFolder, rehearsal: bool, pool: str) -> Lock | N
     return Lock.model_validate(last.lock)
 
 
-def _requeue(session: Session, pool: str, ladder: Ladder, named: Sequence[str]) -> None:
-    store, reruns = session.store, session.study.plan.limits.reruns
-    features = {task.id: task.features for task in session.study.tasks[pool]}
-    climbs = climbs_of(features, [*store.rows(Draft), *store.rows(Requeue)])
-    backlog = [task for task, climb in climbs.items() if not climb.banked and climb.next_rung(ladder, reruns) is None]
-    if unknown := [task for task in named if task not in climbs]:
-        raise BadInputError(f"--retry: the pool has no task `{unknown[0]}`. {suggest(unknown[0], climbs)}")
-    for task in backlog:
-        if task in named or not named:
-            store.save(Requeue(task=task))
+def _to_retry(study: Study, named: Sequence[str] | None) -> list[str]:
+    tasks = [task.id for task in study.tasks[pool_of(study)]]
+    if unknown := sorted(set(named or ()).difference(tasks)):
+        raise BadInputError(f"--retry: the pool has no task `{unknown[0]}`. {suggest(unknown[0], tasks)}")
+    return [] if named is None else list(dict.fromkeys(named or tasks))
 
 
 async def _open_bank(session: Session, pool: str, start: Start) -> Banker:
@@ -126,14 +120,13 @@ async def _open_bank(session: Session, pool: str, start: Start) -> Banker:
             f"{session.folder.bank} is gone, and with it the banked work. Restore it, or use a new --out."
         )
     bank = Bank(session.folder.bank, scratch)
-    bank.open(fixture, branch_of(session.study.plan.name), banked[-1].commit if banked else None)
-    fixture_tree = bank.tree_of(fixture, bank.fixture_as_last_seen)
-    banker = Banker(
-        session, bank, tasks, await Tree(fixture_tree, fixture).derive(bank, bank.head, scratch), start.rehearsal
-    )
+    excludes = private_excludes(original or fixture)
+    bank.open(fixture, branch_of(session.study.plan.name), banked[-1].commit if banked else None, excludes)
+    intake = bank.intake(fixture)
+    banker = Banker(session, bank, tasks, await Tree(intake.fixture, fixture).derive(bank, bank.head), start.rehearsal)
     for draft in banked:
-        banker.remember(draft)
-    await banker.take_in_fixture(fixture_tree)
+        banker.judge.remember(draft)
+    await banker.take_in_fixture(intake)
     return banker
 
 
@@ -147,9 +140,12 @@ class _PoolWatch:
         self._seen: int | None = None  # so that a change since the study was read is found too
 
     def changed(self) -> bool:
-        if self.fresh or not self._file.exists():
-            return self.fresh is not None
-        status = self._file.stat()
+        if self.fresh:
+            return True
+        try:
+            status = self._file.stat()
+        except FileNotFoundError:  # an editor may save by removing it first
+            return False
         # A file that was written within the last second may be half done.
         if status.st_ctime_ns != self._seen and abs(time.time() - status.st_ctime) >= POLL_S:
             self._seen = status.st_ctime_ns
@@ -160,6 +156,6 @@ class _PoolWatch:
                         f"{self._file.name} has changed, and now has {len(fresh.tasks[pool_of(fresh)])} tasks."
                     )
                     self.fresh = fresh
-            except PaircostError as error:
+            except (PaircostError, OSError) as error:
                 self._watcher.note(f"The changed pool is not taken up. {error}")
         return self.fresh is not None

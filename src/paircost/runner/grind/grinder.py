@@ -2,30 +2,29 @@
 
 import asyncio
 import heapq
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
-from decimal import Decimal
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from itertools import count
 
 from paircost.errors import StoppedEarlyError
-from paircost.plan.ladder import Ladder
+from paircost.plan.ladder import Ladder, Rung
 from paircost.plan.tasks import Task
 from paircost.record.rows import Attempt, Call, Draft, Requeue, Score, Trial
 from paircost.runner.grind.banking import Banker
 from paircost.runner.grind.climb import climbs_of
 from paircost.runner.grind.daily_cap import DailyCap
 from paircost.runner.grind.handover import with_draft
-from paircost.runner.one_pair import until_valid
+from paircost.runner.grind.pace import POLL_S, Pace
+from paircost.runner.one_pair import AttemptResult, until_valid
 from paircost.runner.progress import Progress, Watcher
 from paircost.runner.rig import Rig
-from paircost.runner.room import no_room, spendable
-from paircost.runner.rules import CapReachedError
+from paircost.runner.rules import EFFECTS, CapReachedError
 from paircost.runner.schedule import Pair, Solo
 from paircost.runner.workers import Job, Workers
+from paircost.trial.gates import last_words
 from paircost.trial.processes import in_thread
 
-POLL_S = 1
 _MOST_BROKEN_GATES_RUNNING = 5
 
 
@@ -36,31 +35,42 @@ class Grinder:
         self._ladder = ladder
         self._banker = banker
         self._watcher = watcher
+        self._reruns = rig.study.plan.limits.reruns
         self._tasks: Mapping[str, Task] = {task.id: task for task in rig.study.tasks[workload]}
         self._order = {task: place for place, task in enumerate(self._tasks)}
         features = {task.id: task.features for task in self._tasks.values()}
         self._climbs = climbs_of(features, [*rig.store.rows(Draft), *rig.store.rows(Requeue)])
-        self._numbers = count(1 + max((attempt.pair for attempt in rig.store.rows(Attempt)), default=0))
+        latest = {attempt.task: attempt for attempt in rig.store.rows(Attempt)}
+        self._numbers = count(1 + max((attempt.pair for attempt in latest.values()), default=0))
+        self._put_last = {task for task, attempt in latest.items() if self._used_up_reruns(attempt)}
         grind = rig.study.plan.grind
-        self._daily = DailyCap(rig.budget, grind.daily_cap_usd if grind else None, rig.store.rows(Call))
-        self._queue: list[tuple[int, int, str]] = []  # the rung, the place in the pool, and the task
-        self._running: Counter[str] = Counter()
-        self._usd_by_arm: defaultdict[str, Decimal] = defaultdict(Decimal)
-        self._tries_by_arm: Counter[str] = Counter()
+        daily = DailyCap(rig.budget, grind.daily_cap_usd if grind else None, rig.store.rows(Call))
+        self._pace = Pace(rig.budget, daily)
+        self._queue: list[tuple[bool, int, int, str]] = []  # put last, the rung, the place in the pool, the task
+        self._last_try_was_void = False
         self._broken_gates_running = 0
         self._banked = 0
 
-    async def run(self, pool_changed: Callable[[], bool], *, watch: bool) -> bool:
+    async def run(self, pool_changed: Callable[[], bool], retry: Collection[str], *, watch: bool) -> bool:
         """Returns whether it stopped because the pool has changed."""
         await self._resume()
+        backlog = [task for task in retry if self._in_backlog(task)]
+        if retry:
+            self._watcher.note(f"Tasks of the backlog to feed back in: {len(backlog):,}.")
+        for task in backlog:
+            await self._feed_back(task)
+        self._banked = sum(climb.banked for climb in self._climbs.values())
+        for task in self._tasks:
+            self._enqueue(task)
         while True:
+            self._pace.begin()
             workers = Workers(self._rig.study.plan.design.concurrency)
             try:
                 await workers.keep_busy(lambda: None if pool_changed() else self._next_job(), self._show)
                 if self._queue and not pool_changed():
-                    raise CapReachedError(self._no_room())
+                    raise self._pace.no_room_for(self._next_rung().arm)
             except CapReachedError as error:
-                await self._wait_for_tomorrow(error)
+                await self._pace.wait_for_room(error, self._watcher.note)
                 continue
             while watch and not pool_changed():
                 await asyncio.sleep(POLL_S)
@@ -72,88 +82,105 @@ class Grinder:
         settled = {draft.trial_id for draft in store.rows(Draft)}
         for attempt in [each for each in store.rows(Attempt) if each.invalid_reason is None]:
             (trial,) = store.rows(Trial, attempt_id=attempt.id)
-            self._count_cost(trial)
+            self._pace.count(trial)
             if trial.id not in settled and attempt.task in self._tasks and not self._climbs[attempt.task].banked:
-                await self._settle(attempt, trial)
-        self._banked = sum(climb.banked for climb in self._climbs.values())
-        for task in self._tasks:
-            self._enqueue(task)
+                await self._settle(attempt, trial, self._banker.turn)
+
+    def _in_backlog(self, task: str) -> bool:
+        climb = self._climbs[task]
+        return not climb.banked and climb.next_rung(self._ladder, self._reruns) is None
+
+    async def _feed_back(self, task: str) -> None:
+        """A draft that only a broken gate or the tree kept out is tried again before another is paid for."""
+        climb = self._climbs[task]
+        if (kept := climb.unjudged or climb.best) and (kept.at_banking or kept.outcome == "unscored"):
+            draft = await self._banker.bank_again(self._tasks[task], kept)
+            if draft.outcome == "banked":
+                climb.add(draft)
+                return
+            if draft.outcome == "unscored":
+                self._watcher.note(f"{task} stays in the backlog. {self._last_words(draft)}")
+                return
+        self._rig.store.save(requeue := Requeue(task=task))
+        climb.add(requeue)
 
     def _enqueue(self, task: str) -> None:
-        rung = self._climbs[task].next_rung(self._ladder, self._rig.study.plan.limits.reruns)
+        rung = self._climbs[task].next_rung(self._ladder, self._reruns)
         if rung is not None:
-            heapq.heappush(self._queue, (rung, self._order[task], task))
+            heapq.heappush(self._queue, (task in self._put_last, rung, self._order[task], task))
+
+    def _next_rung(self) -> Rung:
+        return self._ladder.rungs[self._queue[0][1]]
 
     def _next_job(self) -> Job | None:
-        self._daily.refresh()
-        if not self._queue:
+        if not self._queue or not self._pace.has_room_for((rung := self._next_rung()).arm):
             return None
-        arm, budget = self._next_arm(), self._rig.budget
-        promised = sum(self._expected(each) * number for each, number in self._running.items())
-        if self._expected(arm) and self._expected(arm) > spendable(budget) - promised:
-            return None
-        if self._running[arm] and not self._tries_by_arm[arm]:  # the first try says what the others will cost
-            return None
-        rung, _place, task = heapq.heappop(self._queue)
-        self._running[arm] += 1
-        return self._try(self._tasks[task], rung)
+        self._pace.running[rung.arm] += 1
+        return self._try(self._tasks[heapq.heappop(self._queue)[-1]], rung)
 
-    async def _try(self, task: Task, place: int) -> None:
-        rung, climb = self._ladder.rungs[place], self._climbs[task.id]
+    async def _try(self, task: Task, rung: Rung) -> None:
+        drafts, turn = self._climbs[task.id].drafts, self._banker.turn
+        # After a conflict the tree is held still, or a task could pay again and again for losing the race.
+        conflicted = bool(drafts) and drafts[-1].outcome == "conflict"
         try:
-            async with self._banker.current.held() as tree:
-                given, hand_over = task, None
-                if rung.draft and (best := climb.best):
-                    kept = self._rig.folder.trial(best.trial_id)
-                    given, hand_over = await in_thread(
-                        partial(with_draft, task, best, kept, self._banker.bank, tree.state)
-                    )
-                solo = Solo(rung.arm, tree.path, tree.state, hand_over)
-                repeat = 1 + sum(draft.arm == rung.arm for draft in climb.drafts)
-                result = await until_valid(
-                    self._rig, Pair(self._workload, next(self._numbers), given, repeat=repeat, solo=solo), 0
-                )
-            self._count_cost(result.trials[0].trial)
-            await self._settle(result.attempt, result.trials[0].trial)
+            async with turn if conflicted else nullcontext():
+                result = await self._draft(task, rung)
+                trial = result.trials[0].trial
+                self._pace.count(trial)
+                draft = await self._settle(result.attempt, trial, nullcontext() if conflicted else turn)
+        except StoppedEarlyError as error:
+            self._put_last_or_stop(task.id, error)
+            return
         finally:
-            self._running[rung.arm] -= 1
+            self._pace.running[rung.arm] -= 1
             self._enqueue(task.id)
+        self._last_try_was_void = False
+        self._broken_gates_running = self._broken_gates_running + 1 if draft.outcome == "unscored" else 0
         if self._broken_gates_running >= _MOST_BROKEN_GATES_RUNNING:
             raise StoppedEarlyError(
-                f"The gates broke on {_MOST_BROKEN_GATES_RUNNING} tries running. Mend them, then use --retry."
+                f"The gates broke on {_MOST_BROKEN_GATES_RUNNING} tries running. Mend them, then use --retry-all. "
+                + self._last_words(draft)
             )
 
-    async def _settle(self, attempt: Attempt, trial: Trial) -> None:
+    async def _draft(self, task: Task, rung: Rung) -> AttemptResult:
+        climb = self._climbs[task.id]
+        async with self._banker.current.held() as tree:
+            hand_over = None
+            if rung.draft and (best := climb.best):
+                kept = self._rig.folder.trial(best.trial_id)
+                task, hand_over = await in_thread(partial(with_draft, task, best, kept, self._banker.bank, tree.state))
+            solo = Solo(rung.arm, tree.path, tree.state, hand_over)
+            repeat = 1 + sum(draft.arm == rung.arm for draft in climb.drafts)
+            pair = Pair(self._workload, next(self._numbers), task, repeat=repeat, solo=solo)
+            return await until_valid(self._rig, pair, 0)
+
+    async def _settle(self, attempt: Attempt, trial: Trial, turn: AbstractAsyncContextManager[None]) -> Draft:
         (score,) = self._rig.store.rows(Score, trial_id=trial.id)
         assert attempt.base_commit
-        draft = await self._banker.settle(self._tasks[attempt.task], trial, score, attempt.base_commit)
+        draft = await self._banker.settle(self._tasks[attempt.task], trial, score, attempt.base_commit, turn)
         self._climbs[draft.task].add(draft)
         self._banked += draft.outcome == "banked"
-        self._broken_gates_running = self._broken_gates_running + 1 if draft.outcome == "unscored" else 0
+        return draft
 
-    async def _wait_for_tomorrow(self, error: CapReachedError) -> None:
-        if not self._daily.tomorrow_helps:
-            binding = "`cap_usd`" if self._rig.budget.cap == self._daily.whole_cap else "`daily_cap_usd`"
-            raise StoppedEarlyError(f"{error} To go on, raise {binding} and run the same command.")
-        self._watcher.note(f"Today's ${self._daily.usd} leaves no room for another try. Waiting for tomorrow.")
-        while not self._daily.refresh():
-            await asyncio.sleep(POLL_S)
+    def _put_last_or_stop(self, task: str, error: StoppedEarlyError) -> None:
+        """One task whose every attempt is invalid must not hold up the pool. Two running point to a wider fault."""
+        attempts = list(self._rig.store.rows(Attempt, task=task))
+        others_wait = bool(self._queue) and not self._queue[0][0]
+        if self._last_try_was_void or not (others_wait and attempts and self._used_up_reruns(attempts[-1])):
+            raise error
+        self._last_try_was_void = True
+        self._put_last.add(task)
+        self._watcher.note(f"{task} goes to the end of the queue. {error}")
 
-    def _next_arm(self) -> str:
-        return self._ladder.rungs[self._queue[0][0]].arm
+    def _used_up_reruns(self, attempt: Attempt) -> bool:
+        return attempt.number > self._reruns and bool(attempt.invalid_reason and not EFFECTS[attempt.invalid_reason])
 
-    def _count_cost(self, trial: Trial) -> None:
-        self._usd_by_arm[trial.arm] += trial.cost_usd or 0
-        self._tries_by_arm[trial.arm] += 1
-
-    def _expected(self, arm: str) -> Decimal:
-        return self._usd_by_arm[arm] / (self._tries_by_arm[arm] or 1)
-
-    def _no_room(self) -> str:
-        return no_room(self._rig.budget, f"a try of {self._next_arm()}", self._expected(self._next_arm()))
+    def _last_words(self, draft: Draft) -> str:
+        return last_words(self._rig.folder.trial(draft.trial_id), draft.score)
 
     def _show(self) -> None:
-        self._daily.refresh()
+        self._pace.daily.refresh()
         unit = f"tasks, {self._banked} banked"
-        done = len(self._tasks) - len(self._queue) - self._running.total()
-        self._watcher.show(Progress(done, len(self._tasks), self._rig.budget.spent, self._daily.whole_cap, None, unit))
+        done = len(self._tasks) - len(self._queue) - self._pace.running.total()
+        cap = self._pace.daily.whole_cap
+        self._watcher.show(Progress(done, len(self._tasks), self._rig.budget.spent, cap, None, unit))

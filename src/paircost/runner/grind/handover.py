@@ -19,7 +19,7 @@ def with_draft(
     task: Task, draft: Draft, kept: TrialFolder, bank: Bank, head: str
 ) -> tuple[Task, Callable[[Workspace], Mapping[str, str]]]:
     """The task with its prompt extended, and a function that lays the draft into a workspace made from `head`."""
-    merged = bank.merged(head, kept.patch)
+    merged = bank.patched(head, kept.patch)
 
     def lay_out(workspace: Workspace) -> dict[str, str]:
         if merged:

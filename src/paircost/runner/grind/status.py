@@ -86,12 +86,12 @@ def _rung(arm: str, trials: list[RecordedTrial], waiting: int) -> RungStatus:
 
 
 def _entry(task: str, climb: Climb, usd: Decimal) -> BacklogEntry:
-    best = climb.best
+    best, broken = climb.best, climb.unjudged
     assert best, "a task reaches the backlog only through a draft"
     stage = "merge" if best.outcome == "conflict" else best.score.gates[-1].name
     return {
         "task": task,
-        "failing_stage": f"{stage} (gate broke)" if best.outcome == "unscored" else stage,
+        "failing_stage": f"{broken.score.gates[-1].name} (gate broke)" if broken else stage,
         "distance": best.score.distance,
         "draft_arm": best.arm,
         "draft": str(ResultsFolder(Path()).trial(best.trial_id).patch),

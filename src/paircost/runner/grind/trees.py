@@ -30,9 +30,9 @@ class Tree:
         finally:
             await self.release()
 
-    async def derive(self, bank: Bank, state: str, scratch: Path) -> "Tree":
+    async def derive(self, bank: Bank, state: str) -> "Tree":
         """A copy in another state. Ignored files, such as installed dependencies, come along."""
-        derived = Tree(state, scratch / "trees" / secrets.token_hex(8))
+        derived = Tree(state, bank.scratch / "trees" / secrets.token_hex(8))
 
         def lay_out() -> None:
             copy_tree(self.path, derived.path)
