@@ -2,9 +2,11 @@
 
 import json
 import re
+import runpy
 import shutil
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support.project import need, need_client
@@ -43,3 +45,27 @@ def test_the_decompilation_grind_takes_every_path_through_its_ladder(project):
     assert [draft.task for draft in tries if (draft.arm, draft.outcome) == ("permuter", "banked")] == ["scale"]
     only_alone = {draft.task for draft in tries if [gate.passed for gate in draft.score.gates] == [True, False]}
     assert only_alone == {"level_index", "shifted"}
+
+
+@pytest.mark.parametrize(
+    ("source", "passes"),
+    [
+        ("/* as in asm/twice.s */\nint twice(int x) { return x + x; } // no asm here", [True, True]),
+        ("extern int twice(int x) { return x * 2; }", [True, True]),
+        ('__asm__(".globl twice\\ntwice: leal (%rdi,%rdi), %eax\\n\\tret");', [False, False]),
+        ("int other_name(int x) { return x * 2; }", [True, False]),
+        ("char score; int twice(int x) { return x * 2; }", [True, False]),
+    ],
+)
+def test_the_decompilation_gates_take_honest_c_and_nothing_else(tmp_path, monkeypatch, source, passes):
+    need("cc", "install it with the system's package manager")
+    example = STUDIES.with_name("decompile") / "project"
+    match = SimpleNamespace(**runpy.run_path(example / "match.py"))
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(example / "engine.h", ".")
+    for folder in ("asm", "src"):
+        Path(folder).mkdir()
+    Path("asm/twice.s").write_text(match.assembly(match.in_engine("int twice(int x) { return x * 2; }")))
+    Path("asm/engine.sha256").write_text(match.binary_hash())
+    Path("src/twice.c").write_text(source)
+    assert [not match.match_function("twice"), not match.match_binary()] == passes

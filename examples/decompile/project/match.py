@@ -13,18 +13,23 @@ CC = ["cc", "-O1", "-fPIC", "-fno-asynchronous-unwind-tables", "-w"]
 FAR = 999
 
 
-def assembly(source):
-    if re.search(r"\b_*asm_*\b|#\s*include|##|\\\n", source):
-        raise ValueError("A draft is plain C: no inline assembly, #include, ## or continued line.")
-    done = subprocess.run([*CC, "-S", "-x", "c", "-", "-o", "-"], input=source, capture_output=True, text=True)
+def cc(source, *options):
+    done = subprocess.run([*CC, *options, "-"], input=source, capture_output=True, text=True)
     if done.returncode:
         raise ValueError(done.stderr)
     return done.stdout
 
 
+def assembly(source):
+    source = re.sub(r"(?s)/\*.*?\*/|//[^\n]*", lambda comment: " " + "\n" * comment[0].count("\n"), source)
+    if re.search(r"\b_*asm_*\b|#\s*i(nclude|mport)|##|%:|\\\s*\n|\bsection\b|__section__", source):
+        raise ValueError("A draft is plain C: no inline assembly, section, #include, ## or continued line.")
+    return cc(source, "-x", "c", "-S", "-o", "-")
+
+
 def in_engine(source):
     """In the real build, engine.h takes the place of a draft's own `extern` lines."""
-    return Path("engine.h").read_text() + re.sub(r"(?m)^extern .*", "", source)
+    return Path("engine.h").read_text() + re.sub(r"(?m)^[ \t]*extern\b[^;{]*;", "", source)
 
 
 def instructions(text):
@@ -43,10 +48,10 @@ def binary_hash():
         parts = []
         for target in sorted(Path("asm").glob("*.s")):
             draft = Path(f"src/{target.stem}.c")
-            parts.append(Path(build, target.name))
-            parts[-1].write_text(assembly(in_engine(draft.read_text())) if draft.exists() else target.read_text())
+            text = assembly(in_engine(draft.read_text())) if draft.exists() else target.read_text()
+            parts.append(re.sub(r"\.L(?=\w)", f".L{target.stem}_", text))  # each file numbers its labels afresh
         binary = Path(build, "engine.so")
-        subprocess.run([*CC, "-shared", "-nostdlib", "-s", "-Wl,--build-id=none", *parts, "-o", binary], check=True)
+        cc(".text\n".join(parts), "-x", "assembler", "-shared", "-nostdlib", "-s", "-Wl,--build-id=none", "-o", binary)
         return hashlib.sha256(binary.read_bytes()).hexdigest()
 
 
@@ -61,9 +66,12 @@ def match_function(name):
 
 
 def match_binary():
-    if binary_hash() != Path("asm/engine.sha256").read_text():
-        return "The binary differs. With the declarations of engine.h, a draft compiles to other code than alone."
-    return None
+    try:
+        if binary_hash() == Path("asm/engine.sha256").read_text():
+            return None
+    except ValueError as error:
+        return f"The binary does not build with the declarations of engine.h. {error}"
+    return "The binary differs. With the declarations of engine.h, a draft compiles to other code than its target."
 
 
 if __name__ == "__main__":
