@@ -35,7 +35,8 @@ class Accounts:
             earlier_tokens = line.context_tokens.get(ask.continues or "")
             bound = worst_case(self._prices.card(model), model, ask, call.request_bytes, earlier_tokens)
             with line.waiting():
-                call.held_usd = await self._budget.reserve(lambda: bound + self._overshoot[model])
+                call.reserved_usd = await self._budget.reserve(lambda: bound + self._overshoot[model])
+            call.held_usd = call.reserved_usd
             _check_open(line)
             self._save(call)
         except NoPriceError as error:
@@ -47,7 +48,7 @@ class Accounts:
 
     def settle(self, line: Line, call: Call, wire: Wire, state: CallState) -> None:
         """Close a call. `state` is what the connection showed; the reply's content may say worse."""
-        reserved = call.held_usd
+        reserved = call.reserved_usd
         call.state = state
         if state in (CallState.COMPLETE, CallState.INCOMPLETE):
             self._price(line, call, wire)

@@ -7,7 +7,6 @@ from urllib.parse import quote
 from aiohttp import web
 from multidict import CIMultiDict
 
-from paircost.meter.masking import hide as hide
 from paircost.meter.masking import without_key
 from paircost.meter.routes import Route
 from paircost.meter.wire.base import Vendor

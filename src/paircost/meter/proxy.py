@@ -63,7 +63,7 @@ class Meter:
                 route.url(path),
                 headers=own_request(route, api),
                 allow_redirects=False,
-                proxy=_proxy_for(route.upstream),
+                proxy=proxy_for(route.upstream),
                 timeout=aiohttp.ClientTimeout(total=30),
             ) as reply:
                 return f"{route.upstream} answered 401." if reply.status == 401 else None
@@ -115,7 +115,7 @@ class Meter:
                     body, relay.hide_usage = changed, True
                     headers.popall("Content-Encoding", None)
             target = route.url(path_for_upstream(request, line.key, route))
-            return await relay.run(self._session, target, headers, body, _proxy_for(route.upstream))
+            return await relay.run(self._session, target, headers, body, proxy_for(route.upstream))
         except RefusalError as refusal:
             line.end(refusal.stop)
             call.error = refusal.stop.message
@@ -189,7 +189,7 @@ def _api_of(request: web.BaseRequest, wire: Wire) -> Vendor:
 
 
 @cache
-def _proxy_for(upstream: str) -> str | None:
+def proxy_for(upstream: str) -> str | None:
     """The user's HTTP proxy. aiohttp's `trust_env` would look it up in a thread for every call."""
     url = urlsplit(upstream)
     return None if is_local(upstream) or proxy_bypass(url.netloc) else getproxies().get(url.scheme)

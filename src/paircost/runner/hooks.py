@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from paircost.meter.headers import hide
+from paircost.meter.masking import hide
 from paircost.plan.fields import Command
 from paircost.plan.study import Study
 

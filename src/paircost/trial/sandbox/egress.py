@@ -10,7 +10,7 @@ from functools import partial
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
-from paircost.meter.proxy import _proxy_for
+from paircost.meter.proxy import proxy_for
 from paircost.trial.sandbox.hosts import LOOPBACK_NAMES, HostRules, Place, as_entry, parse_place, place_of
 
 Streams = tuple[StreamReader, StreamWriter]
@@ -100,7 +100,7 @@ class Egress:
         if not self._rules.allows(target):
             raise self._refusal(as_entry(target))
         async with asyncio.timeout(_CONNECT_TIMEOUT_S):
-            if outer_proxy := _proxy_for(f"{scheme}://{target}"):
+            if outer_proxy := proxy_for(f"{scheme}://{target}"):
                 return await _tunnel_through(outer_proxy, target)
             found = await asyncio.get_running_loop().getaddrinfo(target.host, target.port, type=socket.SOCK_STREAM)
             addresses = [str(each[4][0]) for each in found if self._rules.allows_address(target, str(each[4][0]))]
