@@ -6,11 +6,25 @@ from pydantic import Field, model_validator
 
 from paircost.errors import suggest
 from paircost.plan.design import Design
-from paircost.plan.fields import Command, Count, Dollars, Environment, Name, Seconds, Table, Text, Upstream, Variable
+from paircost.plan.fields import (
+    MOST_PAIRS,
+    Command,
+    Count,
+    Dollars,
+    Environment,
+    Name,
+    Seconds,
+    Table,
+    Text,
+    Upstream,
+    Variable,
+)
 from paircost.pricing.card import PriceCard
 from paircost.record.rows import CostBasis
+from paircost.workloads.builtin.catalogue import BUILTINS
 
 TREE_CHECK = "whole tree"  # the name under which a grind's `check` runs, after the task's own gates
+MOST_VARIANTS = 100
 
 
 class Limits(Table):
@@ -101,9 +115,12 @@ class Gate(Table):
 
 
 class Workload(Table):
-    prompt: Text
+    # Any name is read, so that a lock outlives the catalogue that it was made from.
+    builtin: Annotated[str, Field(json_schema_extra={"enum": list(BUILTINS)})] | None = None
+    variants: Annotated[int, Field(strict=True, ge=1, le=MOST_VARIANTS)] | None = None
+    prompt: Text = ""
     follow_ups: list[Text] = []
-    gates: Annotated[list[Gate], Field(min_length=1)]
+    gates: Annotated[list[Gate], Field(min_length=1)] = []
     fixture: Text | None = None
     oracle: Text | None = None
     solution: Command | None = None
@@ -115,10 +132,17 @@ class Workload(Table):
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
-        if self.tasks and self.pairs:
-            raise ValueError("a pool has a pair for each task and repeat: use `sample` and `repeats`, not `pairs`")
-        if not self.tasks and (self.sample or self.repeats):
-            raise ValueError("`sample` and `repeats` belong to a pool of `tasks`: for one task, use `pairs`")
+        if self.builtin is None and self.variants:
+            raise ValueError("`variants` belongs to a `builtin`")
+        if self.builtin is None and not (self.prompt and self.gates):
+            raise ValueError(f"`{'gates' if self.prompt else 'prompt'}` is required, unless it names a `builtin`")
+        size, pool = ("`sample`", "`tasks`") if self.builtin is None else ("`variants`", "`variants`")
+        if (self.tasks or self.variants) and self.pairs:
+            raise ValueError(f"a pool has a pair for each task and repeat: use {size} and `repeats`, not `pairs`")
+        if not (self.tasks or self.variants) and (self.sample or self.repeats):
+            raise ValueError(f"`sample` and `repeats` belong to a pool of {pool}: for one task, use `pairs`")
+        if (self.variants or 1) * (self.repeats or 1) > MOST_PAIRS:
+            raise ValueError(f"a workload has at most {MOST_PAIRS:,} pairs")
         if len({gate.name for gate in self.gates}) < len(self.gates):
             raise ValueError("two `gates` have the same name")
         if any(gate.name == TREE_CHECK for gate in self.gates):

@@ -7,10 +7,11 @@ from functools import cached_property
 from pathlib import Path
 
 from paircost.errors import BadInputError
+from paircost.plan.builtin import load_builtin
 from paircost.plan.commands import Invocation, invocation
 from paircost.plan.fields import Command
 from paircost.plan.schema import Plan
-from paircost.plan.tasks import Task, existing, gate_invocation, load_tasks
+from paircost.plan.tasks import Task, existing, gate_invocation, load_tasks, seeded_rank
 from paircost.plan.toml_file import read_toml, validated
 from paircost.record.rows import now
 
@@ -135,14 +136,25 @@ def load_study(path: Path) -> Study:
         path = path / "plan.toml"
     plan = validated(Plan, read_toml(path), path)
     path = path.parent.resolve() / path.name
-    tasks = {name: load_tasks(name, load, path.parent, plan.design.seed) for name, load in plan.workloads.items()}
-    study = Study(path, plan, tasks)
+    study = _with_tasks(path, plan)
     study.refuse_inside_frozen(path)
     _refuse_answers_in_fixtures(study)
     study.refuse_to_expose([*study.hidden_paths, study.default_results.parent, study.rehearsals])
     if plan.freeze and plan.freeze.repo:
         study.locate(plan.freeze.repo, "freeze.repo")
     return study
+
+
+def _with_tasks(path: Path, plan: Plan) -> Study:
+    workloads, tasks, seed = dict(plan.workloads), {}, plan.design.seed
+    for name, declared in plan.workloads.items():
+        if declared.builtin is None:
+            tasks[name] = load_tasks(name, declared, path.parent, seed)
+        else:
+            workloads[name], tasks[name] = load_builtin(name, declared, path.parent, seed)
+        if plan.design.stopping == "sequential":  # an early stop must not see only the top of a sorted file
+            tasks[name].sort(key=lambda task: seeded_rank(seed, task.id))
+    return Study(path, plan.model_copy(update={"workloads": workloads}), tasks)
 
 
 def _refuse_answers_in_fixtures(study: Study) -> None:

@@ -42,18 +42,22 @@ class Task:
 def load_tasks(name: str, workload: Workload, folder: Path, seed: int) -> list[Task]:
     key = f"workloads.{name}"
     if workload.tasks is None:
-        return [_task(key, workload, folder, name, {})]
+        return [make_task(key, workload, folder, name, {})]
     rows = _read_pool(key, folder / workload.tasks)
     _refuse_misspelt_placeholders(key, workload, list(rows[0]))
     if workload.sample:
         if workload.sample > len(rows):
             raise BadInputError(f"{key}.sample: {workload.sample} is more than the pool's {len(rows)} tasks.")
-        # By hash, so that the draw depends on neither the rows' order nor a random generator's version.
-        rows.sort(key=lambda row: hashlib.sha256(f"{seed}:{row['task']}".encode()).digest())
+        rows.sort(key=lambda row: seeded_rank(seed, row["task"]))
         del rows[workload.sample :]
     if len(rows) * (workload.repeats or 1) > MOST_PAIRS:
         raise BadInputError(f"{key}: a workload has at most {MOST_PAIRS:,} pairs. Draw a `sample`.")
-    return [_task(key, workload, folder, row["task"], row) for row in rows]
+    return [make_task(key, workload, folder, row["task"], row) for row in rows]
+
+
+def seeded_rank(seed: int, task_id: str) -> bytes:
+    """By hash, so that an order depends on neither the rows' own nor a random generator's version."""
+    return hashlib.sha256(f"{seed}:{task_id}".encode()).digest()
 
 
 def gate_invocation(command: Command, folder: Path, row: dict[str, str], trees: Sequence[Path | None]) -> Invocation:
@@ -98,7 +102,7 @@ def _refuse_misspelt_placeholders(key: str, workload: Workload, columns: list[st
                 raise BadInputError(f"{key}: the pool has no column for {{{name}}}. Did you mean {{{nearest[0]}}}?")
 
 
-def _task(key: str, workload: Workload, folder: Path, task_id: str, row: dict[str, str]) -> Task:
+def make_task(key: str, workload: Workload, folder: Path, task_id: str, row: dict[str, str]) -> Task:
     def tree(name: str, relative: str | None) -> Path | None:
         if relative is None:
             return None

@@ -12,7 +12,7 @@ from paircost.plan.study import Study
 from paircost.plan.tasks import Task
 from paircost.pricing.book import PriceBook
 from paircost.runner.arms import equip, routes_of
-from paircost.runner.clients import check_arms, client_versions
+from paircost.runner.clients import check_arms, client_versions, missing_tools
 from paircost.runner.forecast import Forecast, forecast
 from paircost.runner.gate_proof import gate_faults
 from paircost.runner.locking import checked_lock
@@ -63,6 +63,9 @@ async def check_study(study: Study, prior: "TrialFrame | None", note: Callable[[
             with checkup.trying():
                 routes_of(study, name)
         for workload, tasks in study.tasks.items():
+            if missing := missing_tools(study, workload):
+                checkup.faults += missing
+                continue
             note(f"Proving the gates of {workload}.")
             await _prove_gates(checkup, bench, workload, tasks, study.plan.design.concurrency)
     _forecast(checkup, study, lock, prior)

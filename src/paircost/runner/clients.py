@@ -1,4 +1,4 @@
-"""Each arm's client: that it can do what the arm asks, where it is, and which version."""
+"""The programs that a run needs: each arm's client, with its version, and each built-in workload's toolchain."""
 
 import os
 import re
@@ -11,6 +11,8 @@ from paircost.agents import AGENTS
 from paircost.agents.environment import is_reserved
 from paircost.errors import BadInputError
 from paircost.plan.study import Study
+from paircost.trial.workspace import Workspace
+from paircost.workloads.builtin.catalogue import BUILTINS, Tool
 
 _OPTIONAL_KEYS = ("effort", "cache_ttl", "args", "plugins", "mcp_servers", "skills", "instructions")
 _VERSION_TIMEOUT_S = 60
@@ -60,11 +62,40 @@ def find_program(study: Study, name: str) -> list[str]:
 
 
 def ready_clients(study: Study) -> dict[str, str]:
-    """The clients' versions, once every arm is known to be able to start."""
+    """The clients' versions, once every arm and workload is known to be able to start."""
     check_arms(study)
+    if missing := [fault for workload in study.tasks for fault in missing_tools(study, workload)]:
+        raise BadInputError("\n".join(missing))
     for name in study.plan.arms:
         find_program(study, name)
     return client_versions(study)
+
+
+def missing_tools(study: Study, workload: str) -> list[str]:
+    builtin = study.plan.workloads[workload].builtin
+    needs = BUILTINS[builtin].needs if builtin else ()
+    # The first alone: without Ruby, there is nothing to say about minitest.
+    return [tool.missing(workload) for tool in needs if not _works_in_a_trial(tool)][:1]
+
+
+def _works_in_a_trial(tool: Tool) -> bool:
+    """With a trial's fresh home, where a gem that lies in the user's own is not found."""
+    with tempfile.TemporaryDirectory(prefix="paircost-tool-", ignore_cleanup_errors=True) as scratch:
+        workspace = Workspace(Path(scratch) / "probe", None)
+        workspace.create()
+        try:
+            subprocess.run(
+                tool.probe,
+                env=workspace.environment(),
+                cwd=workspace.work,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=_VERSION_TIMEOUT_S,
+                check=True,
+            )
+        except (OSError, subprocess.SubprocessError):
+            return False
+    return True
 
 
 def client_versions(study: Study, *, skip_missing: bool = False) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""Tasks that nobody has to write: built-in ones, and those from git history."""

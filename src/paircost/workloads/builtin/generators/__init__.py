@@ -1,0 +1,1 @@
+"""For each built-in, its kinds of task. Only integers and `Dice`, so that every machine writes the same bytes."""

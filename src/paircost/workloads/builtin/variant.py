@@ -1,0 +1,44 @@
+"""One generated task, and the parts that several generators share."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+SOURCES = Path(__file__).parent
+Files = Mapping[str, str | bytes]
+
+
+@dataclass(frozen=True)
+class Variant:
+    prompt: str
+    fixture: Files
+    oracle: Files
+    solution: str  # a Python script
+
+
+def source(name: str) -> str:
+    return (SOURCES / name).read_text(encoding="utf-8")
+
+
+def solution(module: str, function: str, *arguments: object) -> str:
+    """The script that calls one function of `solutions`, and prints what it returns as its answer."""
+    return f"{source(f'solutions/{module}.py')}\n\nprint({function}({', '.join(map(ascii, arguments))}))\n"
+
+
+def judged_by(judge: str, **expected: object) -> dict[str, str]:
+    return {".oracle/judge.py": source(f"judges/{judge}.py"), ".oracle/expected.json": json.dumps(expected, indent=1)}
+
+
+def asking(question: str, wanted: str) -> str:
+    return f"{question}\n\nEnd your reply with one line of the form `Answer: <{wanted}>`."
+
+
+def id_pattern(example: str) -> str:
+    """Finds ids like `ord_123456`, with or without the prefix."""
+    prefix, digits = example.split("_")
+    return rf"(?<![\w.=])(?:{prefix}[_ -]?)?(\d{{{len(digits)}}})(?!\w|\.\d)"
+
+
+def judged_by_id(answer: str) -> dict[str, str]:
+    return judged_by("answer", answer=answer, pattern=id_pattern(answer))
