@@ -18,7 +18,8 @@ def success_bars(analysis: Analysis) -> Bars | None:
     for row in rows:
         baseline = _share(row["baseline"], row["baseline_successes"], row["baseline_scored"], is_baseline=True)
         own = _share(row["arm"], row["arm_successes"], row["arm_scored"], is_baseline=False)
-        groups[row["workload"]] += [baseline, own] if baseline not in groups[row["workload"]] else [own]
+        group = groups[row["workload"] * (len(analysis.workloads) > 1)]
+        group += [own] if baseline in group else [baseline, own]
     return _first(groups, "Successes, out of the scored trials that have a partner.")
 
 

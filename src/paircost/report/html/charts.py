@@ -1,4 +1,4 @@
-"""The kinds of chart that the templates draw. Places are percentages, so a chart fits any width and its text stays put."""
+"""The kinds of chart. Places are percentages, so that a chart fits any width while its text keeps its size."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,6 +9,7 @@ from paircost.report.html.scales import Scale
 Shape = Literal["dot", "ring", "diamond", "cross"]
 Tone = Literal["baseline", "arm", "good", "bad", "doubt"]  # never the only sign of anything: shapes and words are
 
+THINNED = "Marks that would cover each other are drawn once."
 _GRAIN = 1.5  # percent of a plot's side, about a mark's radius
 
 

@@ -16,6 +16,7 @@ _MOST_FILES_READ = 8
 _MOST_FILES_NAMED = 40
 _MOST_PROMPTS = 8
 _LONGEST_CHANGE_LIST = 20_000_000
+_EMPTY = "empty"
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
@@ -55,6 +56,12 @@ class Excerpts:
         if len(names) > _MOST_FILES_NAMED:
             yield Excerpt(f"{len(names) - _MOST_FILES_NAMED:,} more are in {self.folder.change_list.name}.")
 
+    def gate_output(self, score_id: str, gate: str) -> Iterator[Excerpt]:
+        for stream in ("stdout", "stderr"):
+            excerpt = self.of(stream, self.folder.gate_output(score_id, gate, stream), ending=True)
+            if excerpt.note != _EMPTY:
+                yield excerpt
+
     def of(self, title: str, path: Path, *, ending: bool = False) -> Excerpt:
         try:
             content, size = _read(path, self.most_bytes, ending)
@@ -66,7 +73,7 @@ class Excerpts:
             return Excerpt(title, note=f"binary, {size:,} bytes")
         cut = f"the {'last' if ending else 'first'} {len(content):,} of {size:,} bytes" * (len(content) < size)
         text = _COLOURS.sub("", content.decode(errors="replace")).strip("\r\n")
-        return Excerpt(title, text, cut if text else "empty")
+        return Excerpt(title, text, cut if size else _EMPTY)
 
 
 class _NotReadError(OSError):

@@ -46,7 +46,7 @@ def _axis(rows: list[Comparison], margin: float) -> Scale:
     low, high = max(min(ends), -100), min(max(ends), reach)
     if max(changes) > _LARGEST_LINEAR_PCT:
         return Scale.log(max(1 + low / 100, 0.01), 1 + high / 100, lambda ratio: _tick(100 * ratio - 100))
-    room = (high - low) / 20 or 5
+    room = max((high - low) / 8, 1)
     return Scale.linear(max(low - room, -100), high + room, _tick)
 
 
@@ -59,5 +59,6 @@ def _tick(change: float) -> str:
 
 
 def _tone(verdict: str) -> Tone:
-    tones: dict[str, Tone] = {"less": "good", "more": "bad"}
-    return "doubt" if verdict.endswith("!") else tones.get(verdict.split()[0], "baseline")
+    if verdict.startswith("more"):
+        return "bad"
+    return "doubt" if verdict.endswith("!") else "good" if verdict.startswith("less") else "baseline"

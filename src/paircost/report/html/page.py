@@ -1,44 +1,60 @@
 """A report as a page: its own sections, in the order to read them, each with its chart."""
 
+from dataclasses import replace
+
 from paircost.analysis.scores import decided_by_last_gate
 from paircost.report.headline import headlines
 from paircost.report.html.bars import gate_bars, money_bars, success_bars
+from paircost.report.html.cliffs import cliff_charts
 from paircost.report.html.forest import forest
+from paircost.report.html.ladder import ladder_section
 from paircost.report.html.pairs import pair_plots
-from paircost.report.html.render import render
-from paircost.report.html.sections import Section, divided
+from paircost.report.html.sections import Section, divided, page_of
 from paircost.report.html.trials import trial_list
-from paircost.report.model import REHEARSAL, Report
+from paircost.report.model import Finding, Report
 from paircost.sources.frame import TrialFrame
 
 _MONEY, _SUCCESS, _GATES, _SOLVERS = "Where the money went: ", "Success, ", "Gate by gate", "Who solves what"
 # How headings begin. Any other section follows these, in the report's order.
-_ORDER = (_MONEY, _SUCCESS, "Dollars per", _GATES, "Claims", _SOLVERS, "Findings", "Invalid attempts", "Amendment")
+_ORDER = (
+    _MONEY,
+    _SUCCESS,
+    "Dollars per",
+    _GATES,
+    "Claims",
+    _SOLVERS,
+    "The ladder",
+    "Findings",
+    "Invalid attempts",
+    "Amendment",
+)
 
 
 def to_html(report: Report, frame: TrialFrame, *, details: bool = True) -> str:
     """One file that asks for nothing else. Without `details` it has no prompts, answers, changes or gate output."""
     frame, analysis = decided_by_last_gate(frame), report.analysis
+    if not details:
+        report = replace(report, findings=list(map(_without_quoted_prompts, report.findings)))
     top, *sections = divided(report.blocks())
     trials = trial_list(frame, details)
     for section in sections:
         _illustrate(section, report, frame)
+    sections += filter(None, [ladder_section(report, frame)])
     first = []
     if analysis.comparisons:
         first.append(sections.pop(0))
         first[0].draw(forest(analysis))
     if pairs := pair_plots(analysis, frame, trials.rows):
         first.append(Section("Pair by pair", charts=[pairs]))
-    page = render(
-        "page.html",
-        top=top,
-        verdicts=headlines(analysis),
-        findings=report.findings,
-        sections=first + sorted(sections, key=_place),
-        trials=trials,
-        rehearsal=REHEARSAL * report.rehearsal,
+    return page_of(
+        top, headlines(analysis), first + sorted(sections, key=_place), report.rehearsal, report.findings, trials
     )
-    return str(page)
+
+
+def _without_quoted_prompts(finding: Finding) -> Finding:
+    if finding.kind != "split_start":
+        return finding
+    return replace(finding, message=finding.message.partition(" Where one has ")[0])
 
 
 def _illustrate(section: Section, report: Report, frame: TrialFrame) -> None:
@@ -48,6 +64,8 @@ def _illustrate(section: Section, report: Report, frame: TrialFrame) -> None:
         section.draw(success_bars(report.analysis))
     elif section.title.startswith(_GATES):
         section.draw(gate_bars(report.data["stages"], report.analysis.baseline))
+    elif section.title.startswith(_SOLVERS) and report.data["cliffs"]:
+        section.draw(*cliff_charts(report.data["cliffs"], frame, report.analysis.baseline))
 
 
 def _place(section: Section) -> int:

@@ -1,6 +1,7 @@
 """Each pair's two costs."""
 
 from collections.abc import Callable, Container, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from paircost.analysis.scores import one_of_each
 from paircost.analysis.trials import Trials
 from paircost.report.figures import amount, dollars, unit_count
 from paircost.report.findings import subject
-from paircost.report.html.charts import Key, Line, Mark, Plot, Plots, left_out, thinned
+from paircost.report.html.charts import THINNED, Key, Line, Mark, Plot, Plots, left_out, thinned
 from paircost.report.html.scales import Scale, dollar_tick, number_tick
 from paircost.sources.frame import TrialFrame
 
@@ -45,19 +46,16 @@ def pair_plots(analysis: Analysis, frame: TrialFrame, listed: Container[int]) ->
         if len(pairs) <= _MOST_SIDE_BY_SIDE:
             plots.append(_side_by_side(title, row, pairs, Scale.fitting(values, tick), show, listed))
         else:
-            plots.append(_scatter(title, row, pairs, [Scale.fitting(values, tick, row[key]) for key in _SIDES]))
+            plots.append(_scatter(title, row, pairs, Scale.fitting(values, tick)))
     notes = {
         "A line joins the two sides of a pair. Choose a mark to go to its trial.": any(not p.x.ticks for p in plots),
-        "Below the diagonal, the arm used less than the baseline.": any(plot.x.ticks for plot in plots),
+        f"Below the diagonal, the arm used less than the baseline. {THINNED}": any(plot.x.ticks for plot in plots),
         "A task's repeats are averaged, and it is crossed if most of them failed.": any(
             row["pairs"] > row["n"] for row in shown
         ),
     }
     caption = " ".join(note for note, applies in notes.items() if applies)
     return Plots(plots, caption + left_out(len(shown), len(rows), "comparisons"))
-
-
-_SIDES = ("baseline", "arm")
 
 
 def pairs_of(analysis: Analysis, frame: TrialFrame, rows: list[Comparison]) -> Iterator[list[Pair]]:
@@ -96,8 +94,8 @@ def _side_by_side(
     return Plot(title, x, y, marks, lines, keys + failures)
 
 
-def _scatter(title: str, row: Comparison, pairs: list[Pair], axes: list[Scale]) -> Plot:
-    x, y = axes
+def _scatter(title: str, row: Comparison, pairs: list[Pair], scale: Scale) -> Plot:
+    x, y = (replace(scale, title=arm) for arm in (row["baseline"], row["arm"]))
     keys = {
         (False, False): Key("dot", "arm", "no failure"),
         (True, True): Key("ring", "baseline", "both failed"),

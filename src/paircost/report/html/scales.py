@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-_MOST_STEPS = 5
+_MOST_STEPS = 6
 _WIDE = 30  # a ratio of largest to smallest at which a linear axis would heap the small values
 _LOG_MARGIN = 1.2
+_HEADROOM = 1.06
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,8 @@ class Scale:
         high = high if high - low > abs(low) * 1e-6 + 1e-12 else low + (abs(low) or 1)
         power = 10.0 ** math.floor(math.log10((high - low) / _MOST_STEPS))
         step = next(power * factor for factor in (1, 2, 5, 10, 20) if (high - low) / (power * factor) <= _MOST_STEPS)
-        ticks = [step * number for number in range(math.floor(low / step), math.ceil(high / step) + 1)]
-        return cls(ticks[0], ticks[-1], {tick: show(tick) for tick in ticks}, title)
+        ticks = [step * number for number in range(math.ceil(low / step), math.floor(high / step + 1e-9) + 1)]
+        return cls(low, high, {tick: show(tick) for tick in ticks}, title)
 
     @classmethod
     def log(cls, low: float, high: float, show: Callable[[float], str], title: str = "") -> Self:
@@ -32,17 +33,17 @@ class Scale:
         powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)))
         for factors in ((1, 2, 5), (1, 3), (1,)):
             ticks = [tick for power in powers for factor in factors if low <= (tick := factor * 10.0**power) <= high]
-            if len(ticks) <= _MOST_STEPS + 1:
+            if len(ticks) <= _MOST_STEPS:
                 break
-        ticks = ticks[:: len(ticks) // (_MOST_STEPS + 2) + 1]
-        return cls(low, high, {tick: show(tick) for tick in ticks}, title and f"{title} (log scale)", logarithmic=True)
+        ticks = ticks[:: len(ticks) // (_MOST_STEPS + 1) + 1]
+        return cls(low, high, {tick: show(tick) for tick in ticks}, title, logarithmic=True)
 
     @classmethod
     def fitting(cls, values: Sequence[float], show: Callable[[float], str], title: str = "") -> Self:
         low, high = min(values), max(values)
         if low > 0 and high > low * _WIDE:
             return cls.log(low, high, show, title)
-        return cls.linear(min(low, 0), high, show, title)
+        return cls.linear(min(low, 0), high * _HEADROOM, show, title)
 
     def place(self, value: float) -> float:
         if self.logarithmic:

@@ -1,11 +1,13 @@
-"""A report's blocks, divided at their headings."""
+"""A report's blocks, divided at their headings, and the page that holds them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from paircost.report.blocks import Block, Heading, Paragraph
 from paircost.report.html.charts import Chart
-from paircost.report.model import REHEARSAL
+from paircost.report.html.render import render
+from paircost.report.html.trials import TrialList
+from paircost.report.model import REHEARSAL, Finding
 
 
 @dataclass
@@ -27,3 +29,15 @@ def divided(blocks: Iterable[Block]) -> list[Section]:
         elif block != Paragraph(REHEARSAL, "strong"):
             sections[-1].blocks.append(block)
     return sections
+
+
+def page_of(
+    top: Section,
+    verdicts: Sequence[Block],
+    sections: list[Section],
+    rehearsal: bool,
+    findings: Sequence[Finding] = (),
+    trials: TrialList | None = None,
+) -> str:
+    parts = {"top": top, "verdicts": verdicts, "sections": sections, "findings": findings, "trials": trials}
+    return str(render("page.html", rehearsal=REHEARSAL * rehearsal, **parts))

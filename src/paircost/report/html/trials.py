@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
@@ -42,12 +43,12 @@ class TrialLine(NamedTuple):
 
 @dataclass(frozen=True)
 class TrialList:
-    pages: dict[str, list[TrialLine]]
+    pages: list[tuple[str, list[TrialLine]]]
     notes: list[str]
 
     @property
     def rows(self) -> set[int]:
-        return {line.row for lines in self.pages.values() for line in lines}
+        return {line.row for _, lines in self.pages for line in lines}
 
 
 def trial_list(frame: TrialFrame, details: bool) -> TrialList:
@@ -56,14 +57,14 @@ def trial_list(frame: TrialFrame, details: bool) -> TrialList:
     by_workload = defaultdict(list)
     for row in sorted(listed):
         by_workload[frame.columns["workload"][row]].append(_line(frame, row, opened.get(row, "")))
-    pages = {
-        name + f", {start + 1:,} to {min(start + _PAGE, len(lines)):,}" * (len(lines) > _PAGE): lines[
-            start : start + _PAGE
-        ]
-        for name, lines in by_workload.items()
-        for start in range(0, len(lines), _PAGE)
-    }
+    pages = [page for name, lines in by_workload.items() for page in _pages(name, lines)]
     return TrialList(pages, list(_notes(frame, len(listed), len(opened), details)))
+
+
+def _pages(workload: str, lines: list[TrialLine]) -> Iterator[tuple[str, list[TrialLine]]]:
+    for start in range(0, len(lines), _PAGE):
+        page = lines[start : start + _PAGE]
+        yield workload + f": {page[0].unit} to {page[-1].unit}" * (len(lines) > _PAGE), page
 
 
 def _by_interest(frame: TrialFrame) -> list[int]:
@@ -101,7 +102,7 @@ def _line(frame: TrialFrame, row: int, detail: str) -> TrialLine:
     invalid = ": ".join(filter(None, ["invalid", cell.get("invalid_reason")]))
     status = invalid if not cell["valid"] else "" if cell["role"] == "measured" else cell["role"]
     outcome = {1: "passed", 0: "failed"}.get(cell["success"], "unscored")
-    cost = "unknown" if math.isnan(cell["cost_usd"]) else dollars(cell["cost_usd"])
+    cost = "unknown" if math.isnan(cell["cost_usd"]) else dollars(Decimal(str(cell["cost_usd"])))
     return TrialLine(row, unit, cell["arm"], outcome, cost, status, cell["trial"] if frame.recording else "", detail)
 
 
@@ -168,10 +169,8 @@ def _gates(recorded: RecordedTrial, excerpts: Excerpts | None) -> Iterator[Block
         yield Heading(heading)
         for gate in score.gates:
             yield Paragraph(_gate_line(gate) + (f" {gate.note}" if excerpts and gate.note else ""), "strong")
-            for stream in ("stdout", "stderr") if excerpts else ():
-                assert excerpts
-                output = excerpts.of(stream, excerpts.folder.gate_output(score.id, gate.name, stream), ending=True)
-                yield from [output] * (output.note != "empty")
+            if excerpts:
+                yield from excerpts.gate_output(score.id, gate.name)
 
 
 def _gate_line(gate: GateResult) -> str:
