@@ -4,11 +4,23 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from paircost.workloads.builtin.dice import Dice
-from paircost.workloads.builtin.generators import edit, log
+from paircost.workloads.builtin.generators import (
+    code_search,
+    data_analysis,
+    edit,
+    fix_loop,
+    git_history,
+    log,
+    orders_json,
+)
 from paircost.workloads.builtin.variant import Variant
 
 _JUDGE = "{python} -I .oracle/judge.py .oracle/expected.json"
 _JUDGE_ANSWER = f'{_JUDGE} < "$PAIRCOST_ANSWER"'
+_JUDGE_SCRIPT = (
+    "python3 analysis.py .oracle/data > .oracle/printed && "
+    "{python} -I .oracle/judge.py .oracle/held-out.json < .oracle/printed"
+)
 
 
 @dataclass(frozen=True)
@@ -22,6 +34,22 @@ class Tool:
 
 
 GIT = Tool("git", ("git", "--version"), "apt install git, or brew install git")
+_NODE = Tool(
+    "Node.js 20 or later",
+    ("node", "-e", "process.exit(parseInt(process.versions.node) >= 20 ? 0 : 1)"),
+    "brew install node, or a release from nodejs.org",
+)
+_RUBY = Tool("Ruby", ("ruby", "--version"), "apt install ruby, or brew install ruby")
+_MINITEST = Tool(
+    "Ruby's minitest, outside your home's gem folder",
+    ("ruby", "-e", 'require "minitest/autorun"'),
+    "apt install ruby-minitest, or gem install --no-user-install minitest",
+)
+_PYTHON = Tool(
+    "python3, 3.8 or later",
+    ("python3", "-c", "import sys, unittest; sys.exit(sys.version_info < (3, 8))"),
+    "apt install python3, or brew install python",
+)
 
 
 @dataclass(frozen=True)
@@ -39,7 +67,18 @@ class Builtin:
         return kind, self.kinds[kind](Dice(f"{name}/{seed}/{number}"))
 
 
+def _fix_loop(language: fix_loop.Language, *needs: Tool) -> Builtin:
+    return Builtin({"fix-bugs": language.fix_bugs}, _JUDGE, deliver=[f"/{language.sources}/**"], needs=needs)
+
+
 BUILTINS = {
+    "js-tests": _fix_loop(fix_loop.JS, _NODE),
+    "ruby-tests": _fix_loop(fix_loop.RUBY, _RUBY, _MINITEST),
+    "python-tests": _fix_loop(fix_loop.PYTHON, _PYTHON),
     "log": Builtin(log.KINDS),
+    "git-history": Builtin(git_history.KINDS, needs=(GIT,)),
+    "code-search": Builtin(code_search.KINDS),
+    "json": Builtin(orders_json.KINDS),
     "edit": Builtin(edit.KINDS, _JUDGE),
+    "data-analysis": Builtin(data_analysis.KINDS, earlier_gates={"script": _JUDGE_SCRIPT}, needs=(_PYTHON,)),
 }

@@ -63,13 +63,13 @@ class _Day:
                 self._write(at, f"{'ERROR' if outcome == 'failed' else 'INFO '} worker", f"job {outcome} job={job}")
             at += 30_000
 
-    def variant(self, question: str, wanted: str, answer: str, *call: object) -> Variant:
+    def variant(self, question: str, wanted: str, answer: str, solved: str) -> Variant:
         log = "".join(
             f"2025-03-14T{at // _HOUR_MS:02}:{at // 60_000 % 60:02}:{at // 1000 % 60:02}.{at % 1000:03}Z {line}\n"
             for at, line in sorted(self._lines)
         )
         prompt = asking(f"logs/app.log is one day of our shop's log. {question}", wanted)
-        return Variant(prompt, {"logs/app.log": log}, judged_by_id(answer), solution("log", str(call[0]), *call[1:]))
+        return Variant(prompt, {"logs/app.log": log}, judged_by_id(answer), solved)
 
     def _payment_events(self) -> list[str]:
         if self._dice.chance(88):
@@ -96,14 +96,14 @@ def _double_charge(dice: Dice) -> Variant:
     day = _Day(dice)
     day.check_out(order := day.orders.pop(), ["captured", "captured"])
     question = "One order had its charge captured twice, and never got a refund. Which?"
-    return day.variant(question, "order id", order, "charged_twice")
+    return day.variant(question, "order id", order, solution("log", "charged_twice"))
 
 
 def _lost_job(dice: Dice) -> Variant:
     day = _Day(dice)
     day.work(job := day.jobs.pop(), ["failed", None])
     question = "One attempt at a background job started, and then neither finished nor failed. Which job was it?"
-    return day.variant(question, "job id", job, "lost_job")
+    return day.variant(question, "job id", job, solution("log", "lost_job"))
 
 
 def _most_errors(dice: Dice) -> Variant:
@@ -118,7 +118,7 @@ def _most_errors(dice: Dice) -> Variant:
         f"Of the requests received from {hour:02}:00 until {hour + 6:02}:00 UTC, "
         "which customer had the most that ended in a 5xx status?"
     )
-    return day.variant(question, "customer id", customer, "most_errors", hour, hour + 6)
+    return day.variant(question, "customer id", customer, solution("log", "most_errors", hour, hour + 6))
 
 
 KINDS = {"double-charge": _double_charge, "lost-job": _lost_job, "most-errors": _most_errors}

@@ -1,1 +1,1 @@
-"""Scripts that are copied beside a task. Each is told only what the prompt says, and works on the fixture."""
+"""Scripts that are copied beside a task, and do it in the fixture. One that answers a question is told only that."""
