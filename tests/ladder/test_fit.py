@@ -1,4 +1,6 @@
 import random
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from ladder.made_pools import frame_of, results, sized
@@ -121,6 +123,21 @@ def test_the_log_of_a_ladder_drops_a_rung_that_solves_nothing(command):
     assert (dear["success_rate"], dear["usd_per_success"], dear["success_rate_range"]) == (None, None, [0.2, 0.8])
     assert "not_judged" in kinds(result)
     assert "dear 20.0% to 80.0%" in command("ladder", CLIMBED, text=True)
+
+
+def test_a_refit_keeps_the_rules_of_a_grind_and_drops_only_what_did_not_pay():
+    ran = {
+        "rungs": [{"arm": "cheap", "tries": 2}, {"arm": "finisher"}, {"arm": "dear"}, {"arm": "unreached"}],
+        "start": [{"feature": "size", "above": 3, "arm": "dear"}],
+        "handover": [{"distance_at_most": 2, "arm": "finisher"}],
+    }
+    rows = results(cheap=(0.1, "y y nn nn - " * 8), finisher=(0.05, "- - y - - " * 8), dear=(2, "- - - y y " * 8))
+    rows = [row | {"size": (size := int(row["task"][1:]) % 5), "distance": size} for row in rows]
+    study = fit(replace(frame_of(rows), recording=SimpleNamespace(starts=[SimpleNamespace(ladder=ran)])))
+    kept = {"rungs": [{"arm": "cheap"}, {"arm": "finisher"}, {"arm": "dear"}]}
+    assert study.ladder.model_dump(exclude_defaults=True) == ran | kept
+    assert (study.as_run["usd_per_task"], study.held_out["usd_per_task"]) == pytest.approx((4.65 / 5, 4.45 / 5))
+    assert (study.held_out["success_rate"], study.held_out["unknown_share"]) == (1, 0)
 
 
 def test_a_rung_whose_draft_the_next_one_finished_is_kept(command):

@@ -76,8 +76,7 @@ def _headline(study: Study) -> str:
 def _result(figures: Figures) -> str:
     if figures["success_rate_range"][1] == 0:
         return "solves none"
-    cost, rate = _cost(figures, "at most "), _rate(figures, "at least ")
-    return f"solves {rate} at {cost} a success".replace("at at", "for at")
+    return f"solves {_rate(figures, 'at least ')} for {_cost(figures, 'at most ')} a success"
 
 
 def _rungs(study: Study) -> Iterator[Block]:

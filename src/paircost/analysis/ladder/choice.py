@@ -37,7 +37,9 @@ class Field:
     def rate_to_reach(self, target: float | None) -> float:
         """The target, or else the best single arm's rate; but no more than any ladder is known to reach."""
         best_rate = float(self.pool.hoped_for[self.best_arm, self.tasks].mean())
-        return min(best_rate if target is None else target, self.highest_rate)
+        wanted = best_rate if target is None else target
+        # The last fraction of a task may be only an estimate, and is worth no rung.
+        return wanted if wanted <= self.highest_rate + ROUNDING else self.highest_rate - 0.5 / len(self.tasks)
 
     def cheapest(self, target: float | None) -> Ladder:
         """The lowest cost per success that reaches the target."""

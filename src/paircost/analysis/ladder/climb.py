@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from math import inf
 
 import numpy as np
 
@@ -66,5 +67,9 @@ def first_rungs(pool: Pool, ladder: Ladder, tasks: Ints) -> Ints:
 def matching(pool: Pool, rule: StartRule, tasks: Ints) -> Flags:
     name = rule.feature.lower()
     feature = pool.features[name]
+    if rule.one_of is None and feature.numbers is not None:  # a call for each distinct number would be slow
+        value = np.append(feature.numbers, np.nan)[feature.level[tasks]]
+        above, at_most = -inf if rule.above is None else rule.above, inf if rule.at_most is None else rule.at_most
+        return (value > above) & (value <= at_most)
     _, first, level = np.unique(feature.level[tasks], return_index=True, return_inverse=True)
     return np.array([rule.matches({name: feature.text(task)}) for task in tasks[first].tolist()], bool)[level]

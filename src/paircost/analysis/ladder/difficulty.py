@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from paircost.analysis.groups import Floats, divide
 
-_STEPS = 20
+_STEPS = 12
 _PRIOR_VARIANCE = 16  # of a logit: wide, but finite for a task that every arm solved
 
 

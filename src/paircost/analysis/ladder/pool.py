@@ -163,7 +163,8 @@ def _among(ladder: Ladder | None, arms: list[str]) -> Ladder | None:
 
 def _as_climbed(arms: list[Tries], drafts: Drafts, arm: Ints, task: Ints) -> Ladder:
     """For a log that does not hold its ladder: the arms in the order that tasks met them."""
-    turn = Groups(arm, len(arms)).mean(occurrence(task).astype(np.float64))
+    first_tries = occurrence(group(arm, task)) == 0
+    turn = Groups(arm[first_tries], len(arms)).max(occurrence(task[first_tries]).astype(np.float64))
     order = np.lexsort(([-np.count_nonzero(tries.task.size) for tries in arms], turn))
     rungs = [Rung(arm=arms[at].arm, tries=min(arms[at].most, 100), draft=drafts.used_by(at)) for at in order[:100]]
     return Ladder(rungs=rungs)
