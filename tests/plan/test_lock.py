@@ -1,5 +1,6 @@
 """One hash fixes the plan, and only an amendment moves it."""
 
+import hashlib
 import json
 import shutil
 from decimal import Decimal
@@ -8,6 +9,7 @@ import pytest
 
 from paircost.errors import BadInputError
 from paircost.plan.lock import make_lock, read_lock, write_lock
+from paircost.plan.public_lock import is_withheld, public_form
 from paircost.plan.study import load_study
 from paircost.runner.locking import checked_lock
 
@@ -68,6 +70,10 @@ def test_a_lock_keeps_its_list_prices_when_the_library_moves_on(project):
     ("edit", "message"),
     [
         (lambda lock: lock["prices"]["test-model"].update(input="1"), "was edited"),
+        (lambda lock: lock["plan"]["workloads"]["fix"].update(prompt="Other."), "was edited"),
+        (lambda lock: lock["files"].update(repo="0"), "was edited"),
+        (lambda lock: lock.update(salt="0"), "was edited"),
+        (lambda lock: lock.update(tasks=1), "was edited"),
         (lambda lock: lock.update(format_version=2), "lock format 2"),
         (lambda lock: lock.clear(), "not a paircost lock"),
     ],
@@ -143,3 +149,42 @@ def test_a_plan_can_require_its_lock_to_be_pushed(project):
     project.git("remote", "add", "origin", "../remote")
     project.git("push", "origin", "main")
     assert "committed and pushed before the first pair" in " ".join(project.run().stdout.split())
+
+
+def public(project):
+    return public_form(make_lock(load_study(project.path), {}).model_dump(mode="json"))
+
+
+def test_the_hash_can_be_recomputed_from_the_public_form_alone(locked):
+    form = public(locked)
+    content = {key: value for key, value in form.items() if key not in ("hash", "locked_at", "made_with")}
+    assert hashlib.sha256(json.dumps(content, separators=(",", ":")).encode()).hexdigest() == form["hash"]
+    assert not any(map(is_withheld, (value for key, value in form["plan"]["design"].items() if key != "allow_hosts")))
+    plain, new = form["plan"]["arms"].values()
+    assert is_withheld(plain["upstream"]) and [key for key in plain if plain[key] != new[key]] == ["env"]
+
+
+def test_a_guess_at_one_withheld_value_cannot_be_tested_without_all_the_others(locked):
+    before = public(locked)["plan"]["arms"]["new"]["upstream"]
+    locked.write("hidden/test.txt", "other")
+    assert public(locked)["plan"]["arms"]["new"]["upstream"] != before
+
+
+def test_a_task_whose_id_is_a_prompt_or_a_path_is_withheld(locked):
+    locked.write("pool.csv", "task\nFix the secret bug\n/home/me/secret.c\nsrc/a/b.c\n")
+    locked.plan(workloads={"pool": {"prompt": "{Task}"}})
+    ids = [row["task"] for row in public(locked)["tasks"]["pool"]]
+    assert [*map(is_withheld, ids[:2]), ids[2]] == [True, True, "src/a/b.c"]
+
+
+def test_treatments_hooks_and_the_answers_are_withheld(project):
+    for name in ("canary-plugin/x", "canary-skill/SKILL.md", "canary.md", "canary-oracle/x", "canary-repo/x"):
+        project.write(name, "canary")
+    server = {"command": "canary-server", "args": ["canary"], "env": {"CANARY": "canary"}}
+    treatments = {"plugins": ["canary-plugin"], "skills": ["canary-skill"], "instructions": ["canary.md"]}
+    hooks = {"setup": "echo canary", "teardown": "echo canary", "expose": ["canary-repo"]}
+    project.both_arms(agent="claude-code", args=["--canary"], mcp_servers={"canary": server}, **treatments, **hooks)
+    answers = {"oracle": "canary-oracle", "solution": "echo canary", "deliver": ["canary"], "follow_ups": ["canary"]}
+    freeze = {"probe": "echo canary", "commit": "canary", "repo": "canary-repo", "ignore": ["canary"]}
+    project.plan(workloads={"fix": answers}, freeze=freeze, grind={"check": "echo canary"})
+    assert "canary" not in json.dumps(public(project)).lower()

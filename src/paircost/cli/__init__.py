@@ -1,12 +1,29 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` stays quick."""
 
 import sys
+from errno import EDQUOT, ENOSPC
 from typing import Annotated
 
 import typer
 
-from paircost.cli import amend, check, demo, grind, init, ladder, lock, meter, report, run, schema, score, trials
-from paircost.errors import BadInputError, PaircostError
+from paircost.cli import (
+    amend,
+    check,
+    demo,
+    grind,
+    init,
+    ladder,
+    lock,
+    meter,
+    publish,
+    report,
+    run,
+    schema,
+    score,
+    trials,
+    verify,
+)
+from paircost.errors import BadInputError, PaircostError, StoppedEarlyError
 from paircost.tabular.printable import write_as_utf8
 
 app = typer.Typer(
@@ -25,6 +42,8 @@ for command in (
     score.score,
     report.report,
     trials.trials,
+    publish.publish,
+    verify.verify,
     grind.grind,
     ladder.ladder,
 ):
@@ -60,4 +79,4 @@ def main() -> None:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         print(f"paircost: {place}{error.strerror or error}", file=sys.stderr)
-        sys.exit(BadInputError.exit_status)
+        sys.exit((StoppedEarlyError if error.errno in (ENOSPC, EDQUOT) else BadInputError).exit_status)

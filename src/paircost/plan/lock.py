@@ -1,17 +1,16 @@
 """The lock: a plan, its tasks, files, prices and clients under one hash."""
 
-import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel
 
 from paircost.errors import BadInputError
 from paircost.plan.files import digest
+from paircost.plan.public_lock import Json, hash_of, new_salt, public_form, stand_in, withheld_changes
 from paircost.plan.schema import Plan
 from paircost.plan.study import Study
 from paircost.plan.toml_file import validated
@@ -21,8 +20,6 @@ from paircost.pricing.library import list_price
 from paircost.record.rows import now
 
 FORMAT_VERSION = 1
-# Left out of the hash, so that locking the same plan at the same prices gives the same hash on any day.
-_UNHASHED = ("hash", "locked_at", "made_with")
 _LONGEST_VALUE_SHOWN = 200
 
 
@@ -37,6 +34,7 @@ class Amendment(BaseModel):
 class Lock(BaseModel):
     format_version: int = FORMAT_VERSION
     hash: str = ""
+    salt: str = ""  # of the digests in its public form; as private as the prompts
     locked_at: datetime
     made_with: dict[str, str]
     plan: Plan
@@ -46,6 +44,7 @@ class Lock(BaseModel):
     prices: dict[str, PriceCard]
     clients: dict[str, str]
     amendments: list[Amendment] = []
+    earlier_versions: list[Json] = []  # the public form before each amendment, since no run need have recorded it
 
     @property
     def lineage(self) -> list[str]:
@@ -53,17 +52,20 @@ class Lock(BaseModel):
         return [*(amendment.previous_hash for amendment in self.amendments), self.hash]
 
     def sealed(self) -> "Lock":
-        return self.model_copy(update={"hash": _hash(self.model_dump(mode="json"))})
+        stored = self.model_dump(mode="json")
+        salt = self.salt or new_salt(stored)
+        return self.model_copy(update={"salt": salt, "hash": hash_of(public_form(stored | {"salt": salt}))})
 
 
 def make_lock(study: Study, clients: Mapping[str, str], earlier: Lock | None = None) -> Lock:
-    """The lock for a study as it stands. It keeps the date and the list prices of an `earlier` one."""
+    """The lock for a study as it stands. It keeps the date, the salt and the list prices of an `earlier` one."""
     locked_at = earlier.locked_at if earlier else now()
     kept = (
         {model: card for model, card in earlier.prices.items() if model not in earlier.plan.prices} if earlier else {}
     )
     files = {study.shown(path): digest(path) for path in study.frozen_paths}
     return Lock(
+        salt=earlier.salt if earlier else "",
         locked_at=locked_at,
         made_with=earlier.made_with if earlier else {name: version(name) for name in ("paircost", "genai-prices")},
         plan=study.plan,
@@ -77,17 +79,43 @@ def make_lock(study: Study, clients: Mapping[str, str], earlier: Lock | None = N
         prices=_prices(study.plan, kept, locked_at.date()),
         clients=dict(clients),
         amendments=earlier.amendments if earlier else [],
+        earlier_versions=earlier.earlier_versions if earlier else [],
     ).sealed()
 
 
 def amended(earlier: Lock, current: Lock, reason: str, pairs_before: int) -> Lock:
-    changes = [*differences(earlier, current), *_changes("clients", earlier.clients, current.clients)]
+    changes = _amendable_differences(earlier, current)
     if not changes:
         raise BadInputError("The plan and its files match their lock, so there is nothing to amend.")
     amendment = Amendment(
         at=now(), reason=reason, changes=changes, previous_hash=earlier.hash, pairs_before=pairs_before
     )
-    return current.model_copy(update={"amendments": [*earlier.amendments, amendment]}).sealed()
+    history = {
+        "amendments": [*earlier.amendments, amendment],
+        "earlier_versions": [*earlier.earlier_versions, public_form(earlier.model_dump(mode="json"))],
+    }
+    return current.model_copy(update=history).sealed()
+
+
+def from_public_form(public: Json, changes: Sequence[list[str]] = ()) -> Lock:
+    """A lock to analyse by, and never to run. `changes` are those of each amendment, where they are known."""
+    lock = Lock.model_validate(stand_in(public))
+    for amendment, own in zip(lock.amendments, changes, strict=False):
+        amendment.changes = own
+    return lock
+
+
+def public_differences(before: Json, after: Json) -> list[str]:
+    """What an amendment changed, as anyone can see it from the public forms on its two sides."""
+    earlier, later = from_public_form(before), from_public_form(after)
+    cards = [lock.model_dump(include={"prices"})["prices"] for lock in (earlier, later)]
+    kept = [{model: each[model] for model in cards[0] if model in cards[1]} for each in cards]
+    withheld = withheld_changes(before["plan"], after["plan"])
+    return list(dict.fromkeys([*_amendable_differences(earlier, later), *_changes("prices", *kept), *withheld]))
+
+
+def _amendable_differences(earlier: Lock, current: Lock) -> list[str]:
+    return [*differences(earlier, current), *_changes("clients", earlier.clients, current.clients)]
 
 
 def differences(locked: Lock, current: Lock) -> list[str]:
@@ -116,7 +144,7 @@ def read_lock(path: Path) -> Lock | None:
         raise BadInputError(f"{path} is not a paircost lock. Restore it from version control.") from None
     if stored_version != FORMAT_VERSION:
         raise BadInputError(f"{path} is in lock format {stored_version}; this paircost reads format {FORMAT_VERSION}.")
-    if _hash(stored) != stored_hash:
+    if not _matches(stored, stored_hash):
         raise BadInputError(f"{path} was edited: it no longer matches its hash. Restore it, then use `paircost amend`.")
     return validated(Lock, stored, path)
 
@@ -127,15 +155,18 @@ def write_lock(lock: Lock, path: Path) -> None:
     draft.replace(path)
 
 
-def _hash(stored: Mapping[str, Any]) -> str:
-    content = {key: value for key, value in stored.items() if key not in _UNHASHED}
-    return hashlib.sha256(json.dumps(content, separators=(",", ":")).encode()).hexdigest()
+def _matches(stored: Json, stored_hash: str) -> bool:
+    try:
+        lineage = [*(amendment["previous_hash"] for amendment in stored["amendments"]), stored_hash]
+        return [*map(hash_of, stored["earlier_versions"]), hash_of(public_form(stored))] == lineage
+    except (AttributeError, LookupError, TypeError, ValueError, RecursionError):  # it has lost a lock's shape
+        return False
 
 
 def _judge(study: Study, workload: str, files: Mapping[str, str]) -> str:
     paths = dict.fromkeys(path for task in study.tasks[workload] for path in (task.oracle, *task.gate_scripts) if path)
     rules = study.plan.workloads[workload].model_dump(include={"gates", "deliver"})
-    return _hash({"rules": rules, "files": sorted(files[study.shown(path)] for path in paths)})
+    return hash_of({"rules": rules, "files": sorted(files[study.shown(path)] for path in paths)})
 
 
 def _prices(plan: Plan, kept: Mapping[str, PriceCard], on: date) -> dict[str, PriceCard]:

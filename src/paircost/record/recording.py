@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
+from typing import Protocol
 
 from paircost.errors import BadInputError
 from paircost.pricing.tokens import Tokens
 from paircost.record.folder import ResultsFolder
 from paircost.record.rows import Attempt, Call, CallState, Draft, InvalidReason, LatePrice, Requeue, Score, Start, Trial
-from paircost.record.store import Store
+from paircost.record.store import R, Store
 
 
 @dataclass(frozen=True)
@@ -93,28 +94,36 @@ class Recording:
         return sum((trial.spend for trial in self.trials), Spend())
 
 
+class Tables(Protocol):
+    def rows(self, kind: type[R]) -> Iterable[R]: ...
+
+
 def read_recording(folder: ResultsFolder) -> Recording:
     with Store(folder.record) as store, store.snapshot():
-        starts = list(store.rows(Start))
-        attempts = {attempt.id: attempt for attempt in store.rows(Attempt)}
-        scores = list(store.rows(Score))
-        latest, first = ({score.trial_id: score for score in order} for order in (scores, reversed(scores)))
-        drafts = {draft.trial_id: draft for draft in store.rows(Draft)}
-        calls = defaultdict(list)
-        for call in store.rows(Call):
-            calls[call.trial_id].append(call)
-        trials = [
-            RecordedTrial(
-                attempts[trial.attempt_id],
-                trial,
-                latest.get(trial.id),
-                calls[trial.id],
-                first.get(trial.id),
-                drafts.get(trial.id),
-            )
-            for trial in store.rows(Trial)
-        ]
-        late_prices, requeues = list(store.rows(LatePrice)), list(store.rows(Requeue))
-    if not starts:
+        recording = recording_of(store, folder)
+    if not recording.starts:
         raise BadInputError(f"No run has started in {folder.path}.")
+    return recording
+
+
+def recording_of(tables: Tables, folder: ResultsFolder | None = None) -> Recording:
+    attempts = {attempt.id: attempt for attempt in tables.rows(Attempt)}
+    scores = list(tables.rows(Score))
+    latest, first = ({score.trial_id: score for score in order} for order in (scores, reversed(scores)))
+    drafts = {draft.trial_id: draft for draft in tables.rows(Draft)}
+    calls = defaultdict(list)
+    for call in tables.rows(Call):
+        calls[call.trial_id].append(call)
+    trials = [
+        RecordedTrial(
+            attempts[trial.attempt_id],
+            trial,
+            latest.get(trial.id),
+            calls[trial.id],
+            first.get(trial.id),
+            drafts.get(trial.id),
+        )
+        for trial in tables.rows(Trial)
+    ]
+    starts, late_prices, requeues = list(tables.rows(Start)), list(tables.rows(LatePrice)), list(tables.rows(Requeue))
     return Recording(starts, list(attempts.values()), trials, late_prices, folder, requeues)

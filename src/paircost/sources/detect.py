@@ -8,6 +8,8 @@ from typing import Any
 
 from paircost.errors import BadInputError
 from paircost.record.folder import ResultsFolder
+from paircost.sources.bundle.files import is_bundle
+from paircost.sources.bundle.layout import BundleFolder
 from paircost.sources.harnesses import harbor, inspect_ai, promptfoo
 from paircost.sources.harnesses.documents import parse_json
 from paircost.sources.harnesses.trials import ForeignResults
@@ -17,7 +19,7 @@ from paircost.tabular.files import as_text, read_bytes
 from paircost.tabular.reader import parse_table
 from paircost.tabular.table import Table
 
-Source = ResultsFolder | Table | ForeignResults
+Source = ResultsFolder | BundleFolder | Table | ForeignResults
 
 _HARBOR_RESULT = "result.json"
 _OBJECT_START = re.compile(r"\s*\{")
@@ -29,10 +31,12 @@ def open_source(path: Path, options: SourceOptions) -> list[Source]:
         return [_open_file(path, options)]
     if (folder := ResultsFolder(path)).record.exists():
         return [folder]
+    if is_bundle(bundle := BundleFolder(path)):
+        return [bundle]
     sources = list(_harness_folder(path, options))
     if not sources:
         raise BadInputError(
-            f"{path} holds no {folder.record.name}, Harbor job or Inspect log. For tables, name the files."
+            f"{path} holds no {folder.record.name}, bundle, Harbor job or Inspect log. For tables, name the files."
         )
     return sources
 
@@ -70,6 +74,8 @@ def _open_file(path: Path, options: SourceOptions) -> Source:
     score = options.columns.get("success")
     if path == (folder := ResultsFolder(path.parent)).record:
         return folder
+    if path == (bundle := BundleFolder(path.parent)).manifest and is_bundle(bundle):
+        return bundle
     if path.suffix.lower() == ".eval":
         return inspect_ai.read_inspect(path, inspect_ai.unpack(path), score)
     content = read_bytes(path)

@@ -1,12 +1,11 @@
-"""A results folder as a frame."""
+"""The recording of a results folder or a bundle, as a frame."""
 
 from pathlib import Path
 from typing import Any
 
 from paircost.plan.schema import Plan
 from paircost.plan.toml_file import validated
-from paircost.record.folder import ResultsFolder
-from paircost.record.recording import RecordedTrial, read_recording
+from paircost.record.recording import RecordedTrial, Recording
 from paircost.record.rows import COST_UNKNOWN
 from paircost.sources.frame import COST_COLUMNS, GATE_PREFIX, TOKEN_COLUMNS, TrialFrame, columns_of, feature_column
 from paircost.sources.price_file import PriceFile
@@ -15,8 +14,8 @@ from paircost.sources.reprice import at_one_price_list
 _ALWAYS = ("workload", "task", "pair", "attempt", "arm", "position", "role", "valid", "success", "cost_usd")
 
 
-def read_folder(path: Path, prices: PriceFile | None) -> TrialFrame:
-    recording, book, findings = at_one_price_list(read_recording(ResultsFolder(path)), prices)
+def frame_of(recording: Recording, path: Path, prices: PriceFile | None = None) -> TrialFrame:
+    recording, book, findings = at_one_price_list(recording, prices)
     plan = validated(Plan, recording.starts[-1].lock["plan"], path)
     places = {name: place for place, name in enumerate(plan.workloads)}
 

@@ -9,8 +9,11 @@ import numpy as np
 from paircost.errors import BadInputError, some
 from paircost.pricing.tokens import TOKEN_CLASSES
 from paircost.record.folder import ResultsFolder
+from paircost.record.recording import read_recording
+from paircost.sources.bundle.layout import BundleFolder
+from paircost.sources.bundle.read import read_bundle
 from paircost.sources.detect import Source, open_source
-from paircost.sources.folder import read_folder
+from paircost.sources.folder import frame_of
 from paircost.sources.frame import Columns, Finding, TrialFrame
 from paircost.sources.harnesses.arm_names import tell_arms_apart
 from paircost.sources.harnesses.trials import ForeignResults, foreign_columns
@@ -28,8 +31,12 @@ _DEFAULTS = SourceOptions()
 
 
 def load_sources(paths: Sequence[Path], options: SourceOptions = _DEFAULTS) -> TrialFrame:
-    """The trials of results folders, tables and other harnesses' results, paired across all of them."""
-    parts = _read_parts(paths, options)
+    """The trials of results folders, bundles, tables and other harnesses' results, paired across all of them."""
+    return as_one_frame(_read_parts(paths, options), options)
+
+
+def as_one_frame(parts: list[TrialFrame], options: SourceOptions = _DEFAULTS) -> TrialFrame:
+    parts = [_marked_if_repriced(part) for part in parts]
     _refuse_mixed_rehearsal(parts)
     frame = parts[0] if len(parts) == 1 and parts[0].recording else _joined(parts)
     findings = [*_estimates(frame, options), *frame.findings, *gaps(frame.columns)]
@@ -60,7 +67,7 @@ def _read_parts(paths: Sequence[Path], options: SourceOptions) -> list[TrialFram
     sources = [source for path in paths for source in open_source(path, options)]
     tell_arms_apart(trial for source in sources if isinstance(source, ForeignResults) for trial in source.trials)
     file_arms = _file_arms([source.path for source in sources if isinstance(source, Table)] if len(sources) > 1 else [])
-    parts = [_marked_if_repriced(_part(source, options, prices, file_arms)) for source in sources]
+    parts = [_part(source, options, prices, file_arms) for source in sources]
     if prices:
         prices.refuse_if_unused()
     return parts
@@ -74,7 +81,9 @@ def _file_arms(paths: list[Path]) -> dict[Path, str]:
 
 def _part(source: Source, options: SourceOptions, prices: PriceFile | None, file_arms: dict[Path, str]) -> TrialFrame:
     if isinstance(source, ResultsFolder):
-        return read_folder(source.path, prices)
+        return frame_of(read_recording(source), source.path, prices)
+    if isinstance(source, BundleFolder):
+        return frame_of(read_bundle(source).recording, source.path, prices)
     if isinstance(source, Table):
         part = table_trials(source, options, file_arms.get(source.path))
         usages = Usages(np.arange(len(part)), dict(part.columns))

@@ -1,0 +1,99 @@
+"""Each call priced again from its tokens, and each trial summed again from its calls."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from decimal import Decimal
+
+from paircost.evidence.places import Places
+from paircost.plan.schema import Plan
+from paircost.pricing.book import PriceBook
+from paircost.pricing.card import NoPriceError
+from paircost.record.recording import RecordedTrial
+from paircost.record.rows import COST_UNKNOWN, Call, CallState, CostBasis, LatePrice
+
+
+def cost_faults(places: Places) -> Iterator[str]:
+    bundle = places.bundle
+    late = {row.model: row.card for row in bundle.rows(LatePrice)}
+    books = {lock.hash: PriceBook(lock.prices, late.get) for lock in bundle.locks.values()}
+    for recorded in bundle.recording.trials:
+        lock = places.lock(recorded.attempt)
+        for call in recorded.calls:
+            if problem := _call_problem(call, books[lock.hash]):
+                yield f"{places.of_trial(recorded, call)}: {problem}"
+        if recorded.trial.arm in lock.plan.arms:  # the check of the pairs names any other
+            for problem in _trial_problems(recorded, lock.plan, bundle.manifest.rehearsal):
+                yield f"{places.of_trial(recorded)}: {problem}"
+
+
+def _call_problem(call: Call, book: PriceBook) -> str | None:
+    if call.state in COST_UNKNOWN:
+        possible = [_priced_in_part(call, book), Decimal(0)]  # an error inside a reply leaves nothing certain
+    elif call.state is not CallState.COMPLETE:
+        if call.usage or call.cost_usd:
+            return f"a {call.state} call has neither tokens nor a cost, and this one has."
+        possible = [Decimal(0)]
+    elif not call.usage:
+        return "the call is complete, and has no tokens."
+    else:
+        try:
+            possible = [book.cost(call.usage) if call.provider_cost_usd is None else call.provider_cost_usd]
+        except NoPriceError:
+            return "the lock has no price for its tokens."
+    if call.cost_usd not in possible or call.cost_usd < 0:
+        basis = "its tokens at the locked prices cost" if call.provider_cost_usd is None else "the provider stated"
+        return f"cost_usd is {call.cost_usd}, and {basis} {possible[0]}."
+    may_hold_more = call.state in COST_UNKNOWN or call.state is CallState.LOST
+    if call.held_usd < call.cost_usd or (call.held_usd > call.cost_usd and not may_hold_more):
+        return f"held_usd is {call.held_usd}, and the call cost {call.cost_usd}."
+    if call.source == "ledger" and call.provider_cost_usd is not None:
+        return "a ledger's call is priced from its tokens, and this one states a cost."
+    return None
+
+
+def _priced_in_part(call: Call, book: PriceBook) -> Decimal:
+    if call.provider_cost_usd is not None:
+        return call.provider_cost_usd
+    cost = Decimal(0)
+    for usage in call.usage:
+        with suppress(NoPriceError):
+            cost += book.cost([usage])
+    return cost
+
+
+def _trial_problems(recorded: RecordedTrial, plan: Plan, rehearsal: bool) -> Iterator[str]:
+    trial, valid = recorded.trial, recorded.attempt.invalid_reason is None
+    for source, stated in (("meter", trial.meter_cost_usd), ("ledger", trial.ledger_cost_usd)):
+        calls = [call for call in recorded.calls if call.source == source]
+        total = sum((call.cost_usd for call in calls), Decimal(0))
+        unknown = any(call.state in COST_UNKNOWN for call in calls)
+        # A trial that was cut short has calls and no total.
+        if stated != (None if unknown else total) and (stated is not None or (valid and (calls or source == "meter"))):
+            found = "the cost of one of its calls is unknown" if unknown else f"its calls add up to {total}"
+            yield f"{source}_cost_usd is {_shown(stated)}, and {found}."
+    turns = sum(call.state is CallState.COMPLETE for call in recorded.metered_calls)
+    if trial.turns != turns and (valid or trial.turns is not None):
+        yield f"turns is {_shown(trial.turns)}, and it has {turns} complete calls."
+    if trial.cost_usd is None and not valid:
+        return
+    basis = _basis(recorded, plan, rehearsal)
+    if trial.cost_basis != basis:
+        yield f"cost_basis is {trial.cost_basis}, and the plan makes it {basis}."
+    elif trial.cost_usd != (figure := getattr(trial, f"{basis}_cost_usd")):
+        yield f"cost_usd is {_shown(trial.cost_usd)}, and its {basis}_cost_usd is {_shown(figure)}."
+    elif figure is None and not plan.arms[trial.arm].free:
+        yield "the pair is valid, and this trial has no cost."
+
+
+def _basis(recorded: RecordedTrial, plan: Plan, rehearsal: bool) -> CostBasis:
+    trial = recorded.trial
+    match plan.arms[trial.arm].cost_basis:
+        case "ledger" if plan.rehearsal.hooks or not rehearsal:
+            return "ledger"
+        case "client" if trial.client_cost_usd is not None and trial.ending == "exited":
+            return "client"
+    return "meter"
+
+
+def _shown(value: object) -> str:
+    return "null" if value is None else str(value)

@@ -1,0 +1,148 @@
+"""The attempts, held against the schedule of the plan that each ran under."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from paircost.analysis.results import WorkloadProgress
+from paircost.errors import some
+from paircost.evidence.places import Places
+from paircost.plan.lock import Lock
+from paircost.plan.study import Study
+from paircost.plan.tasks import Task
+from paircost.record.rows import Attempt, InvalidReason, Start
+from paircost.runner.schedule import Pair, order_in_pair, pairs_of
+from paircost.sources.bundle.layout import MANIFEST, ROW_FILES
+from paircost.sources.bundle.read import Bundle
+
+Key = tuple[str, int]  # a workload and a pair's number
+
+
+def schedule_of(lock: Lock) -> dict[Key, Pair]:
+    ids = {name: [row["task"] for row in lock.tasks.get(name, [{"task": name}])] for name in lock.plan.workloads}
+    tasks = {name: [Task(each, {}, [], None, None, None, None, {}) for each in own] for name, own in ids.items()}
+    study = Study(Path(), lock.plan, tasks)
+    return {(name, pair.number): pair for name in tasks for pair in pairs_of(study, name)}
+
+
+def pair_faults(places: Places) -> Iterator[str]:
+    bundle = places.bundle
+    schedules = {lock.hash: schedule_of(lock) for lock in bundle.locks.values()}
+    tries: Counter[Key | None] = Counter()
+    done: set[Key] = set()
+    for attempt in bundle.rows(Attempt):
+        lock, key = places.lock(attempt), None if attempt.role == "smoke" else (attempt.workload, attempt.pair)
+        problems = [*_trial_problems(places, attempt, lock)]
+        if attempt.number != tries[key] + 1:
+            problems.append(f"its number should be {tries[key] + 1}, so an attempt was removed or added.")
+        tries[key] = attempt.number
+        if key:
+            problems += _schedule_problems(attempt, schedules[lock.hash].get(key), lock, done)
+            if attempt.invalid_reason is None:
+                done.add(key)
+        yield from (f"{places.of_attempt(attempt)}: {problem}" for problem in problems)
+    yield from _start_faults(places)
+    yield from _skipped_pairs(bundle, schedules[bundle.lock.hash])
+
+
+def missing_pairs(bundle: Bundle, progress: Sequence[WorkloadProgress]) -> dict[str, list[int]]:
+    """The planned pairs that have no valid attempt, short of any stop that the registered rule makes."""
+    done = {(each.workload, each.pair) for each in _of_pairs(bundle) if each.invalid_reason is None}
+    stops = {row["workload"]: row["used_pairs"] for row in progress if row["stopped_early"]}
+    missing = defaultdict(list)
+    for workload, number in schedule_of(bundle.lock):
+        if (workload, number) not in done and number <= stops.get(workload, number):
+            missing[workload].append(number)
+    return dict(missing)
+
+
+def unstated_gaps(bundle: Bundle, progress: Sequence[WorkloadProgress]) -> Iterator[str]:
+    found, stated = missing_pairs(bundle, progress), bundle.manifest.missing_pairs
+    for workload in dict.fromkeys([*found, *stated]):
+        lacking, listed = set(found.get(workload, ())), set(stated.get(workload, ()))
+        for number in sorted(lacking - listed):
+            yield (
+                f"{ROW_FILES[Attempt].name}: {workload} pair {number} is planned and has no valid attempt. No "
+                f"registered stop explains that, and {MANIFEST} does not say so."
+            )
+        for number in sorted(listed - lacking):
+            yield f"{MANIFEST}: it lists {workload} pair {number} as missing, which it is not."
+
+
+def _of_pairs(bundle: Bundle) -> list[Attempt]:
+    return [attempt for attempt in bundle.rows(Attempt) if attempt.role != "smoke"]
+
+
+def _schedule_problems(attempt: Attempt, pair: Pair | None, lock: Lock, done: set[Key]) -> Iterator[str]:
+    if pair is None:
+        yield "the plan has no such pair."
+        return
+    for field, planned in (("task", pair.task.id), ("role", pair.role), ("repeat", pair.repeat)):
+        if getattr(attempt, field) != planned:
+            yield f"its {field} is {getattr(attempt, field)}, and the plan's is {planned}."
+    if (attempt.workload, attempt.pair) in done:
+        yield "the pair already had a valid attempt, and is never run again after one."
+    warmups = range(1 - lock.plan.design.warmup, 1) if pair.role == "measured" else ()
+    if (skipped := next((number for number in warmups if (pair.workload, number) not in done), None)) is not None:
+        yield f"it ran with no valid warm-up, {pair.workload} pair {skipped}, before it."
+
+
+def _trial_problems(places: Places, attempt: Attempt, lock: Lock) -> Iterator[str]:
+    trials = [recorded.trial for recorded in places.trials_of[attempt.id]]
+    planned = order_in_pair(lock.plan.arm_order, attempt.pair)
+    expected = planned[: len(trials)] if attempt.invalid_reason else planned
+    if [(trial.position, trial.arm) for trial in trials] != list(enumerate(expected)):
+        found = ", ".join(f"{trial.arm} at position {trial.position}" for trial in trials) or "no trial"
+        yield f"it has {found}, and the plan runs {', then '.join(planned)}."
+        return
+    for trial in trials:
+        if trial.model != (model := lock.plan.arms[trial.arm].model):
+            yield f"the model of {trial.arm} is {trial.model}, and the plan's is {model}."
+
+
+def _start_faults(places: Places) -> Iterator[str]:
+    bundle, valid_so_far, version = places.bundle, 0, 0
+    by_start = defaultdict(list)
+    for attempt in _of_pairs(bundle):
+        by_start[attempt.start_id].append(attempt)
+    for start in bundle.rows(Start):
+        if start.pairs_before != valid_so_far:
+            yield f"{places.line(start)}: it found {start.pairs_before} valid pairs, and {valid_so_far} are there."
+        if not start.rehearsal:  # a rehearsal's gates may change with no amendment
+            if start.lock_hash not in bundle.lock.lineage[version:]:
+                yield f"{places.line(start)}: its lock, {start.lock_hash[:12]}, was not the plan in force."
+            version = len(bundle.locks[start.lock_hash].amendments)
+        yield from _abandoned_pairs(places, by_start[start.id], bundle.locks[start.lock_hash])
+        valid_so_far += sum(each.role == "measured" and each.invalid_reason is None for each in by_start[start.id])
+
+
+def _abandoned_pairs(places: Places, attempts: Sequence[Attempt], lock: Lock) -> Iterator[str]:
+    """A pair keeps its worker until it is valid or the run stops, so a run cannot leave many behind and go on."""
+    last = {(attempt.workload, attempt.pair): attempt for attempt in attempts}
+    tries: Counter[Key] = Counter()
+    left: list[Attempt] = []
+    for attempt in attempts:
+        key = attempt.workload, attempt.pair
+        if not tries[key] and len(left) >= lock.plan.design.concurrency:
+            yield f"{places.of_attempt(left[0])}: it is invalid, yet the run went on and did not run it again."
+            return
+        tries[key] += 1
+        if tries[key] == lock.plan.limits.reruns + 2:
+            yield f"{places.of_attempt(attempt)}: the plan allows only {lock.plan.limits.reruns} reruns."
+        if last[key] is attempt and attempt.invalid_reason:
+            left.append(attempt)
+
+
+def _skipped_pairs(bundle: Bundle, schedule: dict[Key, Pair]) -> Iterator[str]:
+    """Pairs start in order. One is overtaken only while it waits for a probe or a rate limit, beside other workers."""
+    attempts = _of_pairs(bundle)
+    tried = {(each.workload, each.pair) for each in attempts}
+    highest = dict(sorted((each.workload, each.pair) for each in attempts if each.invalid_reason is None))
+    skipped = [
+        pair
+        for key, pair in schedule.items()
+        if key not in tried and pair.role == "measured" and pair.number < highest.get(pair.workload, 0)
+    ]
+    waited = any(each.probe_before or each.invalid_reason is InvalidReason.RATE_LIMITED for each in attempts)
+    if len(skipped) >= (max(lock.plan.design.concurrency for lock in bundle.locks.values()) if waited else 1):
+        yield f"{ROW_FILES[Attempt].name}: later pairs ran, and there is no attempt at {some(map(str, skipped))}."

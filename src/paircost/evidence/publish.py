@@ -1,0 +1,101 @@
+"""Writing a bundle from a results folder."""
+
+import json
+import shutil
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from paircost.errors import BadInputError, CheckFailedError
+from paircost.evidence.documents import as_json_text, documents_of
+from paircost.evidence.pairs import missing_pairs
+from paircost.evidence.verify import refuse, row_faults
+from paircost.evidence.withholding import Withholder
+from paircost.plan.public_lock import Json, public_form
+from paircost.record.folder import ResultsFolder
+from paircost.record.rows import Start
+from paircost.record.store import Store
+from paircost.sources.bundle.files import DamagedBundleError, is_bundle
+from paircost.sources.bundle.layout import (
+    EARLIER_LOCKS,
+    FILES,
+    LOCK,
+    MANIFEST,
+    PLAN_TEXT,
+    ROW_FILES,
+    BundleFolder,
+    Manifest,
+)
+from paircost.sources.bundle.read import Bundle, read_bundle
+
+
+def publish(results: Path, destination: Path, *, plan_text: bool = False) -> Bundle:
+    """The report is made from the bundle's own rows, so it cannot quote what they leave out."""
+    folder, target = ResultsFolder(results), BundleFolder(destination)
+    _refuse_unfit(folder, target)
+    heading = f"Nothing was written, because the record in {results} would not verify:"
+    with TemporaryDirectory(prefix="paircost-bundle-") as scratch:
+        draft = Path(scratch)
+        with Store(folder.record) as store, store.snapshot():
+            if not (starts := list(store.rows(Start))):
+                raise BadInputError(f"No run has started in {results}.")
+            _write_record(store, starts, draft, plan_text)
+        try:
+            bundle = read_bundle(BundleFolder(draft))
+        except DamagedBundleError as error:
+            raise CheckFailedError(f"{heading}\n- {str(error).removeprefix(f'{draft}/')}") from None
+        refuse(heading, row_faults(bundle))
+        report, documents = documents_of(bundle)
+        bundle.manifest.missing_pairs = missing_pairs(bundle, report.analysis.workloads)
+        _write(draft, documents | {MANIFEST: as_json_text(bundle.manifest.model_dump())})
+        _put_in_place(draft, destination)
+    return replace(bundle, folder=target)
+
+
+def _refuse_unfit(folder: ResultsFolder, target: BundleFolder) -> None:
+    if not folder.record.is_file():
+        raise BadInputError(f"{folder.path} is not a results folder: it has no {folder.record.name}.")
+    if folder.holds_grind():
+        raise BadInputError(
+            f"{folder.path} holds a grind, which has no pairs to hold against a plan, so it cannot be published. "
+            "`paircost trials --csv` lists its tries."
+        )
+    path = target.path
+    empty = path.is_dir() and not any(path.iterdir())
+    if (path.exists() or path.is_symlink()) and not empty and not is_bundle(target):
+        raise BadInputError(f"{path} exists and is not a bundle, so nothing was written. Name a new folder.")
+
+
+def _write_record(store: Store, starts: list[Start], draft: Path, plan_text: bool) -> None:
+    locks = {start.lock_hash: start.lock for start in starts}
+    if not all("salt" in lock for lock in locks.values()):
+        raise BadInputError("The record's lock has no salt, so its hash cannot be checked without the prompts.")
+    public = {form["hash"]: form for form in starts[-1].lock["earlier_versions"]}
+    public |= {lock_hash: public_form(lock) for lock_hash, lock in locks.items()}
+    withholder = Withholder(starts, locks if plan_text else public, plan_text=plan_text)
+    manifest = Manifest(
+        made_with=version("paircost"), rehearsal=starts[0].rehearsal, plan_text=plan_text, missing_pairs={}
+    )
+    files: dict[str, Json | list[Json]] = {MANIFEST: manifest.model_dump(), LOCK: public.pop(starts[-1].lock_hash)}
+    files[EARLIER_LOCKS] = list(public.values())
+    if plan_text:
+        files[PLAN_TEXT] = list(locks.values())
+    _write(draft, {name: as_json_text(content) for name, content in files.items()})
+    for kind, file in ROW_FILES.items():
+        with (draft / file.name).open("w", encoding="utf-8") as lines:
+            lines.writelines(json.dumps(withholder.published(row)) + "\n" for row in store.rows(kind))
+
+
+def _write(draft: Path, texts: dict[str, str]) -> None:
+    for name, text in texts.items():
+        (draft / name).write_text(text, encoding="utf-8")
+
+
+def _put_in_place(draft: Path, destination: Path) -> None:
+    """Files that are not a bundle's own, such as `.git`, stay. The manifest is first, so a cut copy can be redone."""
+    destination.mkdir(parents=True, exist_ok=True)
+    for name in FILES:
+        (destination / name).unlink(missing_ok=True)  # never write through a link
+        if (draft / name).exists():
+            shutil.copyfile(draft / name, destination / name)

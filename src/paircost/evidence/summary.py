@@ -1,0 +1,83 @@
+"""What `publish` says of a bundle that it wrote, and `verify` of one that passes."""
+
+from collections.abc import Iterator
+
+from paircost.errors import some
+from paircost.evidence.documents import CANNOT_PROVE
+from paircost.evidence.verify import Verified
+from paircost.plan.public_lock import is_withheld
+from paircost.record.rows import Call, LatePrice
+from paircost.report.blocks import Block, Heading, Paragraph
+from paircost.report.figures import count
+from paircost.report.headline import headlines
+from paircost.report.model import REHEARSAL
+from paircost.sources.bundle.read import Bundle
+
+
+def published_blocks(bundle: Bundle) -> list[Block]:
+    pools = bundle.lock.tasks.values()
+    columns = dict.fromkeys(name for rows in pools for name, value in rows[0].items() if not is_withheld(value))
+    public = "the question, amendments' reasons, and the names of arms, models, treatments, workloads and gates"
+    public += f", with the pool's columns {some(columns, 20)}" * bool(columns)
+    if bundle.manifest.plan_text:
+        public = "the whole plan, with its prompts, commands, hosts, paths and pool columns"
+    return [
+        *[Paragraph(REHEARSAL, "strong")] * bundle.manifest.rehearsal,
+        Paragraph(f"Wrote {bundle.folder.path}, with {count(len(bundle.recording.trials), 'trial')}.", "strong"),
+        *_gaps(bundle),
+        Paragraph(f"Locked as {bundle.lock.hash}"),
+        Paragraph(f"Of your own words, it holds {public}."),
+    ]
+
+
+def verified_blocks(verified: Verified) -> list[Block]:
+    bundle = verified.bundle
+    recording = bundle.recording
+    mark = [Paragraph(REHEARSAL, "strong")] * recording.rehearsal
+    checked = (
+        f"Verified: {count(len(bundle.rows(Call)), 'call')} priced again, {count(len(recording.trials), 'trial')} "
+        f"summed, {count(len(recording.attempts), 'attempt')} held to the plan, and the report recomputed."
+    )
+    return [
+        Heading(bundle.lock.plan.name, 1),
+        *mark,
+        Paragraph(checked, "strong"),
+        *_gaps(bundle),
+        *headlines(verified.report.analysis),
+        Heading("The plan"),
+        *_lineage(bundle, verified.registered),
+        Heading("What this cannot prove"),
+        *(Paragraph(limit, "item") for limit in (*_taken_on_trust(bundle), *CANNOT_PROVE)),
+        *mark,
+    ]
+
+
+def _gaps(bundle: Bundle) -> Iterator[Block]:
+    if missing := bundle.manifest.missing_pairs:
+        pairs = some(f"{workload} pair {number}" for workload, numbers in missing.items() for number in numbers)
+        yield Paragraph(f"INCOMPLETE, as the bundle says: it lacks {pairs}.", "strong")
+
+
+def _lineage(bundle: Bundle, registered: str | None) -> Iterator[Block]:
+    lineage = bundle.lock.lineage
+    for number, lock_hash in enumerate(lineage):
+        if number:
+            yield Paragraph(f"Amendment {number}: {bundle.lock.amendments[number - 1].reason}")
+            yield from (Paragraph(change, "item") for change in bundle.changes[number - 1] or ["withheld text"])
+        yield Paragraph(f"{'Amended to' if number else 'Locked as'} {lock_hash}")
+    if registered is None:
+        text = "Not compared with a pre-registration, so the plan may have been swapped. Give one with --registered."
+    elif later := len(lineage) - 1 - lineage.index(registered):
+        text = f"The registered hash is an earlier one. It does not cover the last {count(later, 'amendment')}."
+    else:
+        text = "That is the registered hash."
+    yield Paragraph(text, "strong")
+
+
+def _taken_on_trust(bundle: Bundle) -> Iterator[str]:
+    if by_client := sum(each.trial.cost_basis == "client" for each in bundle.recording.trials):
+        yield f"The cost of {count(by_client, 'trial')}, which is the client's own total. The report gives any gap."
+    if by_provider := sum(call.provider_cost_usd is not None for call in bundle.rows(Call)):
+        yield f"The cost of {count(by_provider, 'call')}, which the provider is said to have stated."
+    if late := [row.model for row in bundle.rows(LatePrice)]:
+        yield f"The list price of {some(late)}, which was fixed at first use and is not under the hash."

@@ -1,0 +1,1 @@
+"""The files of an evidence bundle, and reading them."""
