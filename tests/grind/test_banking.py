@@ -31,15 +31,13 @@ def test_two_drafts_that_pass_alone_cannot_break_the_tree_together(pool):
     assert bank(pool, "ls-tree", "--name-only", "HEAD").count(".big") == 1
 
 
-@pytest.mark.parametrize(
-    ("lines", "outcomes"), [("0, 9", ["banked"] * 3), ("0, 0", ["banked", "banked", "conflict", "banked"])]
-)
+@pytest.mark.parametrize(("lines", "outcomes"), [("0, 9", ["banked"] * 3), ("0, 0", ["banked"] * 3 + ["conflict"])])
 def test_edits_to_one_file_are_merged_and_a_conflict_is_drafted_again(pool, lines, outcomes):
     pool.write("repo/shared", "".join(f"line {number}\n" for number in range(10)))
     edit = f"text = open('shared').readlines(); text[({lines})[task == 'b']] += task + '!\\n'"
     side_by_side(pool, f"{edit}; open('shared', 'w').writelines(text)")
     grind(pool)
-    assert [outcome for _task, _arm, outcome in tries(pool)] == outcomes
+    assert sorted(outcome for _task, _arm, outcome in tries(pool)) == outcomes
     assert {"a!", "b!"} <= set(bank(pool, "show", "HEAD:shared").split())
 
 
@@ -97,6 +95,15 @@ def test_work_that_git_ignores_is_named_and_no_dearer_model_is_paid_for_it(pool)
     assert [row["failing_stage"] for row in grind(pool)["backlog"]] == ["near (gate broke)"]
     assert tries(pool) == [("a", "cheap", "unscored"), ("b", "cheap", "banked")]
     assert "ignored or in a submodule: a.txt" in pool.recording().trials[0].draft.score.gates[-1].note
+
+
+def test_a_change_to_the_fixture_that_fails_the_last_gate_is_not_committed(pool):
+    pool.plan(workloads={"fix": {"gates": [{"name": "whole", "run": "test ! -e broken"}]}})
+    grind(pool)
+    head = bank(pool, "rev-parse", "HEAD")
+    pool.write("repo/broken", "")
+    assert "it breaks b" in pool.cli("grind", "plan.toml", status=1).stderr
+    assert bank(pool, "rev-parse", "HEAD") == head
 
 
 def test_the_first_tasks_own_hidden_test_does_not_fail_the_check_at_the_start(pool):

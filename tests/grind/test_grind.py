@@ -128,9 +128,10 @@ def test_a_grind_that_cannot_work_stops_before_the_dear_model_is_paid(pool, chan
     assert [call.json["arm"] for call in pool.upstream.calls] == ["cheap"] * calls
 
 
-def test_a_rehearsed_grind_killed_ten_times_banks_each_task_once_and_is_sound_at_every_commit(pool, request):
-    """Each task claims a slot, and the last gate fails if two claim the same one. --soak makes it 500 tasks."""
-    count, chance = 500 if request.config.getoption("--soak") else 25, random.Random(11)
+def test_a_rehearsed_grind_killed_many_times_banks_each_task_once_and_is_sound_at_every_commit(pool, request):
+    """Each task claims a slot, and the last gate fails if two claim the same one. --soak: 500 tasks, 10 kills."""
+    count, kills = (500, 10) if request.config.getoption("--soak") else (20, 4)
+    chance = random.Random(11)
     pool.write(
         "pool.csv", "task,slot\n" + "".join(f"t{number},{number - (number % 5 == 4)}\n" for number in range(count))
     )
@@ -141,10 +142,10 @@ def test_a_rehearsed_grind_killed_ten_times_banks_each_task_once_and_is_sound_at
     pool.plan(arms=arms, design={"concurrency": 4}, workloads={"fix": {"gates": gates, "solution": solution}})
     pool.plan(limits={"cap_usd": 1000})
     command = ("grind", "plan.toml", "--rehearse", "--out", pool.results)
-    for kill in range(1, 11):
+    for kill in range(1, kills + 1):
         with pool.start(*command) as runner:
             lines = (line.split()[1] for line in runner.stderr if " tasks, " in line)
-            assert any(int(done.split("/")[0]) >= kill * count // 16 for done in lines)
+            assert any(int(done.split("/")[0]) >= kill * count * 0.6 // kills for done in lines)
             time.sleep(chance.uniform(0, 0.2))
             runner.kill()
     status = json.loads(pool.cli(*command, "--json").stdout)

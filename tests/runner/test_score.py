@@ -44,6 +44,12 @@ def test_a_changed_gate_needs_an_amendment_and_the_report_shows_both(project):
     assert {"rescored", "amended_after_data"} <= kinds() and "stale_scores" not in kinds()
     assert not any(row["success"] for row in project.trials())
 
+    listed = next(moved.glob("trials/*/changes.json"))
+    whole = listed.read_text()
+    listed.write_text("{")
+    assert "has lost its changes" in project.cli("score", moved, "--plan", "plan.toml", status=2).stderr
+    listed.write_text(whole)
+
     project.write("repo/done.txt", "no")
     project.cli("amend", "plan.toml", "--reason", "Another fixture.")
     assert "cannot be rebuilt" in project.cli("score", moved, "--plan", "plan.toml", status=2).stderr

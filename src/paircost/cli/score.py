@@ -40,6 +40,8 @@ def score(
     )
     blocks: list[Block] = [Paragraph(REHEARSAL, "strong")] if write_result(results).rehearsal else []
     blocks.append(Paragraph(f"Scored {count(len(scored), 'trial')} again, and {len(changed):,} changed."))
+    if broken := sum(each.success is None for each in scored):
+        blocks.append(Paragraph(f"A gate broke on {count(broken, 'trial')}. Mend it, then use --unscored."))
     if changed:
         blocks.append(Table(["Workload", "Pair", "Arm", "Was", "Is"], [list(map(str, row)) for row in changed], 5))
     print_blocks(blocks)

@@ -1,20 +1,25 @@
 """Running the gates again on what trials left. No agent starts, and nothing is spent."""
 
+import json
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from pydantic import TypeAdapter
 
 from paircost.errors import BadInputError
 from paircost.plan.lock import Lock, make_lock
 from paircost.plan.study import Study, load_study
 from paircost.plan.tasks import Task
-from paircost.record.folder import ResultsFolder
+from paircost.record.folder import ResultsFolder, TrialFolder
 from paircost.record.recording import RecordedTrial, Recording, read_recording
 from paircost.runner.locking import checked_lock, refuse_other_lock
 from paircost.runner.session import open_session
 from paircost.runner.workers import for_each
 from paircost.trial.gates import score_trial
 from paircost.trial.processes import in_thread
+from paircost.trial.workspace import Changes
 
 
 @dataclass(frozen=True)
@@ -91,8 +96,17 @@ def _with_tasks(
             fixture = task.fixture and study.shown(task.fixture)
             if fixture and files_then[each.attempt.start_id].get(fixture) != lock.files[fixture]:
                 raise BadInputError(f"{fixture} is not the fixture that the trials changed, so they cannot be rebuilt.")
-            kept = folder.trial(each.trial.id)
-            if not (kept.change_list.is_file() and kept.answer.is_file()):
+            if not _is_whole(kept := folder.trial(each.trial.id)):
                 raise BadInputError(f"{kept.path} has lost its changes or its answer, so it cannot be scored again.")
             jobs.append((each, task))
     return jobs
+
+
+def _is_whole(kept: TrialFolder) -> bool:
+    """Asked of every trial before any is scored, so that all are scored alike."""
+    try:
+        changes = TypeAdapter(Changes).validate_python(json.loads(kept.change_list.read_bytes()))
+    except (OSError, ValueError):
+        return False
+    saved = (kept.changed_files / name for name, change in changes.items() if change != "deleted")
+    return kept.answer.is_file() and all(map(os.path.lexists, saved))

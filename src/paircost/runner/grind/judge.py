@@ -25,10 +25,13 @@ class Judge:
         self._bank = bank
         self._tasks = tasks
         self._banked_in: defaultdict[str, list[Draft]] = defaultdict(list)  # by the paths that they changed
+        self._last_banked: list[Draft] = []
 
     def remember(self, banked: Draft) -> None:
-        for path in banked.paths if banked.task in self._tasks else ():
-            self._banked_in[path].append(banked)
+        if banked.task in self._tasks:
+            self._last_banked = [banked]
+            for path in banked.paths:
+                self._banked_in[path].append(banked)
 
     async def score(
         self, task: Task, head: str, tree: Tree, folder: TrialFolder, trial_id: str, paths: list[str]
@@ -38,7 +41,10 @@ class Judge:
         score = await self._run(replace(task, gates=gates), tree, folder, trial_id)
         if not score.success:
             return score
-        for draft in await in_thread(partial(self._at_risk, head, tree.state, paths)):
+        # A change to the fixture has no gates of its own, and the last task's may judge the whole tree.
+        stand_in = self._last_banked if paths and not task.gates else []
+        at_risk = await in_thread(partial(self._at_risk, head, tree.state, paths))
+        for draft in {draft.task: draft for draft in (*stand_in, *at_risk)}.values():
             other, kept = self._tasks[draft.task], self._session.folder.trial(draft.trial_id)
             if (other.gates, other.oracle) == (task.gates, task.oracle):
                 continue
@@ -60,7 +66,7 @@ class Judge:
             banked = self._banked_in.get(path, [])
             overwritten = self._bank.commits_overwritten(head, tree, path) if len(banked) > latest else set()
             found += [*banked[-latest:], *(draft for draft in banked if draft.commit in overwritten)]
-        return list({draft.task: draft for draft in found}.values())
+        return found
 
     async def _run(self, task: Task, tree: Tree, folder: TrialFolder, trial_id: str) -> Score:
         bench = self._session.bench

@@ -1,6 +1,8 @@
 """States of the bank as folders. One never changes, so drafts can start from it while others are banked."""
 
+import os
 import secrets
+import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -8,7 +10,7 @@ from pathlib import Path
 
 from paircost.runner.grind.bank import Bank
 from paircost.trial.processes import in_thread
-from paircost.trial.trees import copy_tree, remove
+from paircost.trial.trees import remove
 
 
 @dataclass
@@ -35,7 +37,8 @@ class Tree:
         derived = Tree(state, bank.scratch / "trees" / secrets.token_hex(8))
 
         def lay_out() -> None:
-            copy_tree(self.path, derived.path)
+            # Files can be shared: git replaces one, and never writes into it. Workspaces get real copies.
+            shutil.copytree(self.path, derived.path, symlinks=True, copy_function=os.link)
             bank.update_folder(derived.path, self.state, state)
 
         await in_thread(lay_out)
