@@ -20,6 +20,10 @@ from paircost.cli.source_options import (
 from paircost.errors import BadInputError, CheckFailedError
 from paircost.tabular.printable import printable
 
+HtmlOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write one HTML page, with charts, to share.")
+]
+
 _MOST_FINDINGS_SHOWN = 10
 
 
@@ -29,6 +33,7 @@ def report(
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write the report as Markdown.")
     ] = None,
+    html: HtmlOption = None,
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on any finding against the treatment.")] = False,
     baseline: Annotated[str | None, typer.Option(metavar="ARM", help="The arm that the others face.")] = None,
     interval: Annotated[
@@ -58,18 +63,25 @@ def report(
     from paircost.report.terminal import print_report
     from paircost.sources.load import load_sources
 
+    check_destinations({"--markdown": markdown, "--html": html}, [*sources, *filter(None, [prices])])
     if any(ResultsFolder(source).holds_grind() for source in sources):
         if len(sources) > 1 or markdown or strict:
-            raise BadInputError("A grind has no pairs to compare. `report` shows its status alone, as text or --json.")
+            raise BadInputError(
+                "A grind has no pairs to compare. `report` shows its status: as text, --json or --html."
+            )
+        if html:
+            write_page(html, _grind_page(sources[0]), private=True)
         print_status(ResultsFolder(sources[0]), as_json)
         return
     options = replace(source_options(column, prices, model, input_share), needs_cost=metric == "cost")
     frame = load_sources(sources, options)
-    if markdown and markdown.exists() and any(map(markdown.samefile, sources)):
-        raise BadInputError(f"--markdown would overwrite the source {markdown}. Name another file.")
     built = build_report(frame, Choices(baseline, interval, stopping, success_margin, equivalence_margin, metric))
     if markdown:
         markdown.write_text(to_markdown(built), encoding="utf-8")
+    if html:
+        from paircost.report.html import to_html
+
+        write_page(html, to_html(built, frame), private=bool(frame.recording and frame.recording.folder))
     if as_json:
         json.dump(built.as_json(), sys.stdout, indent=2, allow_nan=False)  # a large one would double the memory
         print()
@@ -79,3 +91,39 @@ def report(
         lines = [printable(f"{finding.kind}: {finding.message}", 500) for finding in against[:_MOST_FINDINGS_SHOWN]]
         rest = [f"and {len(against) - len(lines):,} more."] if len(against) > len(lines) else []
         raise CheckFailedError("\n- ".join(["The report has findings against the treatment:", *lines, *rest]))
+
+
+def check_destinations(outputs: dict[str, Path | None], inputs: list[Path]) -> None:
+    """Before any work is done: a slip must not cost a table of results, or a part of a record."""
+    taken: dict[Path, str] = {}
+    for option, path in outputs.items():
+        if path is None:
+            continue
+        if not path.parent.is_dir():
+            raise BadInputError(f"{option}: there is no folder {path.parent}.")
+        if path.is_file() and any(_is_part_of(path, source) for source in inputs if source.exists()):
+            raise BadInputError(f"{option} would overwrite the source {path}. Name another file.")
+        if (other := taken.setdefault(path.resolve(), option)) != option:
+            raise BadInputError(f"{other} and {option} both name {path}. Give each a file of its own.")
+
+
+def write_page(path: Path, page: str, *, private: bool = False) -> None:
+    path.write_text(page, encoding="utf-8")
+    note = " It holds prompts, answers, changed files and gate output: read it before you share it." * private
+    print(f"Wrote {printable(str(path), 500)}.{note}", file=sys.stderr)
+
+
+def _is_part_of(file: Path, source: Path) -> bool:
+    """An earlier report may lie in a results folder, and is replaced."""
+    is_report = file.resolve().suffix.lower() in (".html", ".htm", ".md")
+    return file.samefile(source) or (file.resolve().is_relative_to(source.resolve()) and not is_report)
+
+
+def _grind_page(source: Path) -> str:
+    from paircost.record.folder import ResultsFolder
+    from paircost.report.grind import GrindReport
+    from paircost.report.html import grind_to_html
+    from paircost.sources.load import load_sources
+    from paircost.sources.options import SourceOptions
+
+    return grind_to_html(GrindReport(ResultsFolder(source)).blocks(), load_sources([source], SourceOptions()))

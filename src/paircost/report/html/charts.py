@@ -10,6 +10,7 @@ Shape = Literal["dot", "ring", "diamond", "cross"]
 Tone = Literal["baseline", "arm", "good", "bad", "doubt"]  # never the only sign of anything: shapes and words are
 
 THINNED = "Marks that would cover each other are drawn once."
+_CROWD = 1_000
 _GRAIN = 1.5  # percent of a plot's side, about a mark's radius
 
 
@@ -92,8 +93,9 @@ Chart = Plots | Bars | Forest
 
 
 def thinned(marks: Sequence[Mark]) -> list[Mark]:
-    """One of each heap of like marks that would cover each other. The size of a plot is then bounded."""
-    return list({(mark.x // _GRAIN, mark.y // _GRAIN, mark.shape): mark for mark in marks}.values())
+    """One mark of each heap. In a crowd it is any one, or a rare shape would look as common as the rest."""
+    crowd = len(marks) > _CROWD
+    return list({(mark.x // _GRAIN, mark.y // _GRAIN, crowd or mark.shape): mark for mark in marks}.values())
 
 
 def left_out(shown: int, total: int, what: str) -> str:

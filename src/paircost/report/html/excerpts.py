@@ -30,11 +30,16 @@ class Excerpt(NamedTuple):
 class Excerpts:
     folder: TrialFolder  # under a resolved root: any link on the way to a file then shows
     most_bytes: int
+    planned_prompt: str = ""
 
     def prompts(self) -> Iterator[Excerpt]:
-        paths = takewhile(os.path.lexists, map(self.folder.stdin, count(1)))
-        for turn, path in enumerate(islice(paths, _MOST_PROMPTS)):
-            yield self.of(f"Follow-up {turn}" if turn else "Prompt", path)
+        paths = islice(takewhile(os.path.lexists, map(self.folder.stdin, count(1))), _MOST_PROMPTS)
+        sent = [self.of(f"Follow-up {turn}" if turn else "Prompt", path) for turn, path in enumerate(paths)]
+        if any(each.text for each in sent):
+            yield from sent
+        elif self.planned_prompt:  # a `command` agent gets its prompt in a variable, which is not recorded
+            note = "as the plan has it" + ", cut short" * (len(self.planned_prompt) > self.most_bytes)
+            yield Excerpt("Prompt", self.planned_prompt[: self.most_bytes], note)
 
     def changes(self) -> Iterator[Excerpt]:
         try:

@@ -3,7 +3,6 @@
 from itertools import pairwise
 
 from paircost.analysis.ladder.figures import Figures
-from paircost.analysis.ladder.pool import recorded_ladder
 from paircost.analysis.ladder.study import Study, fit
 from paircost.errors import BadInputError
 from paircost.report.blocks import Paragraph
@@ -13,9 +12,9 @@ from paircost.report.html.scales import Scale, dollar_tick, percent_tick
 from paircost.report.html.sections import Section, divided, page_of
 from paircost.report.ladder import ladder_blocks
 from paircost.report.ladder_findings import ladder_findings, share
-from paircost.report.model import Report
 from paircost.sources.frame import TrialFrame
 
+FRONTIER = "The ladder's frontier"
 _MOST_TRIALS_FITTED_UNASKED = 50_000
 _MOST_NAMED = 3
 _SINGLE, _STEP = Key("ring", "baseline", "one arm alone"), Key("dot", "arm", "the frontier")
@@ -25,32 +24,25 @@ _CHOSEN = Key("diamond", "good", "the ladder")
 def ladder_to_html(frame: TrialFrame, study: Study) -> str:
     top, *sections = divided(ladder_blocks(frame, study))
     if plot := _frontier(study):
-        sections.insert(0, Section("The frontier", charts=[plot]))
+        sections.insert(0, Section(FRONTIER, charts=[plot]))
     return page_of(top, top.blocks[:1], sections, frame.rehearsal)
 
 
-def ladder_section(report: Report, frame: TrialFrame) -> Section | None:
-    """For a grind, and for a pool in which passing a task from one arm to another pays."""
-    ground = recorded_ladder(frame) is not None
-    if not (ground or report.data.get("overlap")) or report.analysis.metric != "cost":
-        return None
+def ladder_section(frame: TrialFrame) -> Section | None:
+    """Only where passing a task from one arm to another pays."""
     if len(frame) > _MOST_TRIALS_FITTED_UNASKED:
-        return Section(
-            "The ladder's frontier", [Paragraph("Left out at this size. “paircost ladder --html” draws it.")]
-        )
+        return Section(FRONTIER, [Paragraph("Left out at this size. “paircost ladder --html” draws it.")])
     try:
         study = fit(frame)
     except BadInputError:  # such as with no success, or a single task
         return None
-    if not (ground or any(len({rung.arm for rung in ladder.rungs}) > 1 for ladder, _ in study.frontier)):
+    if all(len({rung.arm for rung in ladder.rungs}) == 1 for ladder, _ in study.frontier):
         return None
     order = ", then ".join(rung.arm for rung in study.ladder.rungs)
-    origin = (
-        f"This ladder was fitted after the fact, and is no part of the verdict: {order}. “paircost ladder” has more."
-    )
+    origin = f"This ladder was not run, but fitted to these trials afterwards: {order}. “paircost ladder” has more."
     findings = [Paragraph(message, "item") for _, message in ladder_findings(frame, study)]
     headline = divided(ladder_blocks(frame, study))[0].blocks
-    section = Section("The ladder's frontier", [*headline, Paragraph(origin), *findings])
+    section = Section(FRONTIER, [*headline, Paragraph(origin), *findings])
     section.draw(_frontier(study))
     return section
 

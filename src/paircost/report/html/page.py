@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from paircost.analysis.scores import decided_by_last_gate
+from paircost.report.blocks import Block
 from paircost.report.headline import headlines
 from paircost.report.html.bars import gate_bars, money_bars, success_bars
 from paircost.report.html.cliffs import cliff_charts
 from paircost.report.html.forest import forest
-from paircost.report.html.ladder import ladder_section
+from paircost.report.html.ladder import FRONTIER, ladder_section
 from paircost.report.html.pairs import pair_plots
 from paircost.report.html.sections import Section, divided, page_of
 from paircost.report.html.trials import trial_list
@@ -23,7 +24,7 @@ _ORDER = (
     _GATES,
     "Claims",
     _SOLVERS,
-    "The ladder",
+    FRONTIER,
     "Findings",
     "Invalid attempts",
     "Amendment",
@@ -39,7 +40,8 @@ def to_html(report: Report, frame: TrialFrame, *, details: bool = True) -> str:
     trials = trial_list(frame, details)
     for section in sections:
         _illustrate(section, report, frame)
-    sections += filter(None, [ladder_section(report, frame)])
+    if report.data.get("overlap") and analysis.metric == "cost":
+        sections += filter(None, [ladder_section(frame)])
     first = []
     if analysis.comparisons:
         first.append(sections.pop(0))
@@ -49,6 +51,14 @@ def to_html(report: Report, frame: TrialFrame, *, details: bool = True) -> str:
     return page_of(
         top, headlines(analysis), first + sorted(sections, key=_place), report.rehearsal, report.findings, trials
     )
+
+
+def grind_to_html(status: list[Block], frame: TrialFrame) -> str:
+    """A grind has no pairs, so its status stands in place of a verdict."""
+    frame = decided_by_last_gate(frame)
+    top, *sections = divided(status)
+    sections += filter(None, [ladder_section(frame)])
+    return page_of(top, top.blocks[:1], sections, frame.rehearsal, trials=trial_list(frame, details=True))
 
 
 def _without_quoted_prompts(finding: Finding) -> Finding:

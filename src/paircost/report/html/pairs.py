@@ -108,5 +108,4 @@ def _scatter(title: str, row: Comparison, pairs: list[Pair], scale: Scale) -> Pl
     ]
     shapes = {mark.shape for mark in marks}
     used = [key for key in keys.values() if key.shape in shapes and shapes != {"dot"}]
-    marks.sort(key=lambda mark: mark.shape != "dot")
     return Plot(title, x, y, thinned(marks), [Line((0, 0), (100, 100), "guide")], used)

@@ -8,6 +8,7 @@ from typing import Self
 _MOST_STEPS = 6
 _WIDE = 30  # a ratio of largest to smallest at which a linear axis would heap the small values
 _LOG_MARGIN = 1.2
+_LETTERS_ACROSS = 30
 _HEADROOM = 1.06
 
 
@@ -55,6 +56,11 @@ class Scale:
     @property
     def ticks(self) -> list[tuple[float, str]]:
         return [(self.place(value), label) for value, label in self.labels.items()]
+
+    @property
+    def crowded(self) -> bool:
+        """Whether its labels would touch on a phone, if it ran across the page."""
+        return sum(len(label) + 1 for label in self.labels.values()) > _LETTERS_ACROSS
 
 
 def number_tick(value: float) -> str:
