@@ -2,14 +2,17 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from support.project import need, need_client
 
 from paircost.errors import BadInputError
 from paircost.plan.lock import make_lock, read_lock, write_lock
 from paircost.plan.study import load_study
 from paircost.report.registration import register
 from paircost.sources.registration import Registration
+from paircost.workloads.builtin.catalogue import BUILTINS
 
 
 def use(project, **workloads):
@@ -70,3 +73,83 @@ def test_a_sequential_pool_runs_in_the_order_of_a_full_sample(project):
         return [task.id for task in load_study(project.path).tasks["fix"]]
 
     assert order("sequential") == order("fixed", sample=20) != order("fixed") == ids
+
+
+@pytest.mark.parametrize("damage", ["repo/README.md", "oracle/.oracle/expected.json", "solve.py", "made.json"])
+def test_a_task_is_kept_while_fresh_and_made_again_when_not(project, damage):
+    study = use(project, small={"builtin": "edit"})
+    locked, path = make_lock(study, {}), study.fixtures[0].parent / damage
+    written = path.stat().st_mtime_ns
+    load_study(project.path)
+    assert path.stat().st_mtime_ns == written
+    for spoil in (lambda: path.write_text("[]"), path.unlink, (study.fixtures[0] / "stray").touch):
+        spoil()
+        assert make_lock(load_study(project.path), {}).hash == locked.hash
+
+
+def test_the_tasks_of_an_earlier_plan_are_private_too(project):
+    earlier = use(project, small={"builtin": "edit", "variants": 2}).tasks["small"][1].oracle
+    assert set(earlier.parents) & set(use(project, small={"variants": None}).private_paths)
+
+
+def test_a_folder_that_cannot_be_made_is_named(project):
+    project.write(".paircost", "a file")
+    with pytest.raises(BadInputError, match=r"cannot be written to .*\.paircost"):
+        use(project, small={"builtin": "edit"})
+
+
+def test_loads_at_once_agree(project):
+    project.plan(workloads={"fix": None, "small": {"builtin": "edit", "variants": 6}})
+    with ThreadPoolExecutor(4) as pool:
+        hashes = set(pool.map(lambda _: make_lock(load_study(project.path), {}).hash, range(4)))
+    assert hashes == {make_lock(load_study(project.path), {}).hash}
+
+
+def test_a_fresh_clone_locks_to_the_same_hash(project):
+    use(project, past={"builtin": "git-history"}, small={"builtin": "edit", "variants": 2})
+    locked = make_lock(load_study(project.path), {})
+    project.git("init")
+    project.git("add", ".")
+    project.git("commit", "-m", "Plan")
+    assert ".paircost" not in project.git("ls-files")
+    project.git("clone", ".", "../clone")
+    (project.root / "home/.gitconfig").write_text("[core]\nautocrlf = true\n[commit]\ngpgsign = true\n")
+    project.env |= {"TZ": "Asia/Tokyo", "LANG": "C", "PYTHONHASHSEED": "7"}
+    assert locked.hash in project.cli("lock", "../clone/plan.toml", umask=0o077).stdout
+
+
+def empty_path(project):
+    (folder := project.root / "bin").mkdir()
+    project.env["PATH"] = str(folder)
+
+
+def test_missing_toolchains_stop_check_and_run_before_any_call(project):
+    project.plan(workloads={"fix": None} | {name: {"builtin": f"{name}-tests"} for name in ("js", "ruby", "python")})
+    empty_path(project)
+    project.write("../bin/ruby", '#!/bin/sh\ntest "$1" = --version\n')
+    for said in (project.cli("check", "plan.toml", status=1), project.run(status=2)):
+        text = " ".join((said.stdout + said.stderr).split())
+        assert all(advice in text for advice in ("install node", "install ruby-minitest", "install python3")), text
+    project.plan(workloads={"past": {"builtin": "git-history"}})
+    assert "apt install git" in project.run(status=2).stderr
+    assert not project.upstream.seen
+
+
+def test_edit_and_log_need_no_program_on_the_path(project):
+    project.plan(workloads={"fix": None, "small": {"builtin": "edit"}, "large": {"builtin": "log"}})
+    empty_path(project)
+    assert " ".join(project.cli("check", "plan.toml").stdout.split()).count("pass on the solution") == 2
+
+
+def test_all_pass_check_and_rehearse_with_claude_code_in_the_sandbox(project, request):
+    need_client("claude")
+    need("bwrap", "install bubblewrap")
+    names = list(BUILTINS) if request.config.getoption("--soak") else ["git-history"]
+    project.use_client("claude-code", "claude-opus-5-5")
+    project.plan(design={"sandbox": "auto", "pairs": 1}, limits={"cap_usd": 100})
+    project.plan(workloads={"fix": None} | {name: {"builtin": name} for name in names})
+    project.cli("check", "plan.toml")
+    project.run("--rehearse", "--out", project.results)
+    assert sorted((trial["workload"], trial["success"]) for trial in project.trials()) == sorted(
+        [(name, True) for name in names] * 2
+    )

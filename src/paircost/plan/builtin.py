@@ -34,7 +34,7 @@ def load_builtin(name: str, declared: Workload, folder: Path, seed: int) -> tupl
             "gates": [Gate(name=gate, run=run) for gate, run in gates.items()],
             "fixture": f"{place}/{FIXTURE}",
             "oracle": f"{place}/{ORACLE}",
-            "solution": ["{python}", "-I", f"{place}/{SOLUTION}"],
+            "solution": ["{python}", "-IS", f"{place}/{SOLUTION}"],
             "deliver": builtin.deliver,
             "tasks": shelf.place if declared.variants else None,
         }

@@ -14,6 +14,7 @@ from paircost.plan.schema import Plan
 from paircost.plan.tasks import Task, existing, gate_invocation, load_tasks, seeded_rank
 from paircost.plan.toml_file import read_toml, validated
 from paircost.record.rows import now
+from paircost.workloads.builtin.shelf import ROOT as BUILTIN_ROOT
 
 _ARM_FILE_KEYS = ("plugins", "skills", "instructions")
 
@@ -76,7 +77,8 @@ class Study:
     @cached_property
     def private_paths(self) -> list[Path]:
         """What a sandbox hides, wherever it lies. A fixture's original may hold later history."""
-        named = [workload.tasks for workload in self.plan.workloads.values()]
+        # With the built-in tasks of earlier plans, whose solutions may fit today's.
+        named = [BUILTIN_ROOT if workload.builtin else workload.tasks for workload in self.plan.workloads.values()]
         named.append(self.plan.freeze.repo if self.plan.freeze else None)
         return [*self.hidden_paths, *self.fixtures, *map(self.locate, filter(None, named))]
 

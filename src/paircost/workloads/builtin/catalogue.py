@@ -15,11 +15,11 @@ from paircost.workloads.builtin.generators import (
 )
 from paircost.workloads.builtin.variant import Variant
 
-_JUDGE = "{python} -I .oracle/judge.py .oracle/expected.json"
+_JUDGE = "{python} -IS .oracle/judge.py .oracle/expected.json"
 _JUDGE_ANSWER = f'{_JUDGE} < "$PAIRCOST_ANSWER"'
 _JUDGE_SCRIPT = (
     "python3 analysis.py .oracle/data > .oracle/printed && "
-    "{python} -I .oracle/judge.py .oracle/held-out.json < .oracle/printed"
+    "{python} -IS .oracle/judge.py .oracle/held-out.json < .oracle/printed"
 )
 
 

@@ -15,7 +15,7 @@ from paircost.workloads.builtin.catalogue import BUILTINS
 from paircost.workloads.builtin.variant import SOURCES, Files
 
 FIXTURE, ORACLE, SOLUTION = "repo", "oracle", "solve.py"
-_ROOT = ".paircost/builtin"
+ROOT = ".paircost/builtin"
 _STAMP = "made.json"
 
 
@@ -28,7 +28,7 @@ class Shelf:
     @property
     def place(self) -> str:
         """Relative to the plan. Each task has a folder here, named by its id."""
-        return f"{_ROOT}/seed{self.seed}"
+        return f"{ROOT}/seed{self.seed}"
 
     def task(self, name: str, number: int) -> dict[str, str]:
         """The `task` id, `kind` and `prompt` of a variant, whose files are then in place."""
@@ -46,7 +46,7 @@ class Shelf:
         return None
 
     def _make(self, path: Path, name: str, number: int) -> dict[str, str]:
-        root = self.folder / _ROOT
+        root = self.folder / ROOT
         root.mkdir(parents=True, exist_ok=True)
         with (root / ".lock").open("w") as turn:
             fcntl.flock(turn, fcntl.LOCK_EX)

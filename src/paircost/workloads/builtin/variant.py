@@ -34,11 +34,7 @@ def asking(question: str, wanted: str) -> str:
     return f"{question}\n\nEnd your reply with one line of the form `Answer: <{wanted}>`."
 
 
-def id_pattern(example: str) -> str:
-    """Finds ids like `ord_123456`, with or without the prefix."""
-    prefix, digits = example.split("_")
-    return rf"(?<![\w.=])(?:{prefix}[_ -]?)?(\d{{{len(digits)}}})(?!\w|\.\d)"
-
-
 def judged_by_id(answer: str) -> dict[str, str]:
-    return judged_by("answer", answer=answer, pattern=id_pattern(answer))
+    """For an id like `ord_123456`. Its digits will do where they stand alone."""
+    prefix = answer.partition("_")[0]
+    return judged_by("answer", answer=answer, pattern=rf"(?:(?<![a-z]){prefix}\\?_|^(?=\d{{6}}\W*$))(\d{{6}})(?!\d)")

@@ -6,26 +6,32 @@ The expected file holds the `answer`, and a `pattern` that finds candidates. Two
 import json
 import re
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 
-_LABEL = re.compile(r"(?i)(?:\banswer\s*(?::|=|[—–]|is\b:?)|^[# ]*(?:final )?answer$)\s*(.*)", re.MULTILINE)
-_DOUBT = re.compile(
-    r"(?i)\b(?:maybe|perhaps|possibl[ey]|probably|likely|might|may (?:also )?be|could (?:also |well )?be|guess|either"
-    r"|one of|candidates?|alternatively|unsure|uncertain|unclear|not (?:sure|certain)|i (?:think|suspect)"
-    r"|(?:can ?not|can't|couldn't|could not|unable to) (?:tell|say|determine|confirm|verify))\b|\?"
+# As the prompt asks, then as prose has it. The first form that names a candidate decides.
+_LABELS = (
+    re.compile(r"(?im)^[#>\- ]*(?:final )?answer *(?:[:=—–]|$)\s*(.*)"),
+    re.compile(r"(?i)\banswer *(?::|is\b:?)\s*(.*)"),
 )
-_DENIAL = re.compile(r"(?i)(?:\bnot|n't|\brather than|\binstead of|\bruled out)\s+(?:\w+ )?[$€]?$")
+_UNSURE = r"guess|unsure|not (?:sure|certain)|(?:could|might|may) be wrong"
+_DOUBT = re.compile(
+    rf"(?i)\b(?:{_UNSURE}|maybe|perhaps|possibl[ey]|probably|likely|might|(?:may|could) (?:also |well )?be|unclear"
+    r"|(?<!only )candidates?|alternatively|i (?:think|suspect)"
+    r"|(?:can ?not|can't|couldn't|could not|unable to) (?:tell|say|determine|confirm|verify))\b"
+    r"(?! (?:due|because|caused|from|after)\b)|\?"
+)
+_DENIED_BEFORE = re.compile(r"(?i)(?:\bnot|n't|\brather than|\binstead of|\bruled out)\s+(?:\w+ )?\$?$")
 _DENIED_AFTER = re.compile(r"(?i)\s*(?:is|was)(?: not|n't) (?:it|the)\b")
 _OR = re.compile(r"(?i)\bor\b")
 _ASIDE = re.compile(r"\([^()]*\)")
 _BOLD = re.compile(r"\*\*(.+?)\*\*")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
-_LIST_ITEM = re.compile(r"(?m)^\s*(?:[-*•|]|\d+[.)])\s.*")
+_CLAUSE_END = re.compile(r"\. |; |—| [-–] ")
+_LIST_ITEM = re.compile(r"\s*(?:[-•|]|\d+[.)])\s")
 _LONGEST_REPLY = 200_000
 
 
-class Reading:
+class _Reading:
     def __init__(self, pattern: str) -> None:
         self._pattern = re.compile(pattern, re.IGNORECASE)
 
@@ -35,54 +41,55 @@ class Reading:
             found[1].lower().replace(",", "")
             for text in texts
             for found in self._pattern.finditer(text)
-            if not _DENIAL.search(text, max(0, found.start() - 40), found.start())
+            if not _DENIED_BEFORE.search(text, max(0, found.start() - 40), found.start())
             and not _DENIED_AFTER.match(text, found.end())
         }
 
     def choice(self, reply: str) -> set[str]:
         """What the reply commits to: nothing if it hedges, and several if it does not choose."""
-        plain = re.sub(r"[*`]", "", reply).replace("\u2019", "'").replace("\r", "")
-        labelled = [found for found in _LABEL.finditer(plain) if self.named(found[1])]
-        if labelled:
-            start = plain.rfind("\n", 0, labelled[-1].start()) + 1
-            lead = _SENTENCE_END.split(plain[start : labelled[-1].start()])[-1]
-            chosen = self.named(*(self._without_asides(found[1]) for found in labelled))
-            after = _SENTENCE_END.split(plain[labelled[-1].end() :])
-            hedged = _DOUBT.search(lead + labelled[-1][1]) or self._offers_another(after, chosen)
-        else:
-            sentences = _SENTENCE_END.split(plain)
-            chosen = self._unlabelled(reply, plain, sentences)
-            hedged = self._offers_another(sentences, chosen) or any(
-                _DOUBT.search(sentence) for sentence in sentences if self.named(sentence) & chosen
-            )
-        return set() if hedged else chosen
+        reply = re.sub(r"(?m)^( *)\* ", r"\1- ", reply).replace("\u2019", "'").replace("\r", "")
+        plain = re.sub(r"[*`]", "", reply)
+        for label in _LABELS:
+            if labelled := [found for found in label.finditer(plain) if self.named(found[1])]:
+                return self._labelled(plain, labelled)
+        return self._unlabelled(plain, _BOLD.findall(reply))
 
-    def _unlabelled(self, reply: str, plain: str, sentences: list[str]) -> set[str]:
+    def _labelled(self, plain: str, labelled: list[re.Match[str]]) -> set[str]:
+        last = labelled[-1]
+        rest = plain[last.start(1) :]
+        lead = _SENTENCE_END.split(plain[: last.start()])[-1]
+        chosen = self.named(*(self._main_clause(found[1]) for found in labelled))
+        if _DOUBT.search(lead + last[1]) or re.search(rf"(?i)\b(?:{_UNSURE})\b", rest):
+            return set()
+        if _LIST_ITEM.match(rest):
+            return chosen | self.named(*filter(_LIST_ITEM.match, rest.splitlines()))
+        return chosen | self._rivals([*_CLAUSE_END.split(last[1]), *_SENTENCE_END.split(rest)], chosen)
+
+    def _unlabelled(self, plain: str, bold: list[str]) -> set[str]:
         """Where an explanation names other candidates too, the answer is in bold, alone on a line, or the opening."""
-        opening = self._without_asides(next(filter(str.strip, sentences), ""))
-        alone = [line for line in plain.splitlines() if self._is_bare(line)]
-        for texts in (_BOLD.findall(reply), alone, [] if _LIST_ITEM.match(plain) else [opening]):
-            if chosen := self.named(*texts):
-                return chosen
-        return self.named(plain)
+        sentences = _SENTENCE_END.split(plain.strip())
+        alone = [line for line in plain.splitlines() if not self._wording(line)]
+        opening = "" if _LIST_ITEM.match(plain) else self._main_clause(sentences[0])
+        chosen = self.named(*bold) or self.named(*alone) or self.named(opening) or self.named(*sentences)
+        if any(_DOUBT.search(sentence) for sentence in sentences if self.named(sentence) & chosen):
+            return set()
+        return chosen | self._rivals([*sentences, *_CLAUSE_END.split(sentences[0])], chosen)
 
-    def _offers_another(self, sentences: Iterable[str], chosen: set[str]) -> bool:
-        return any(
-            _DOUBT.search(sentence) or _OR.search(sentence) or self._is_bare(sentence)
-            for sentence in sentences
-            if self.named(sentence) - chosen
-        )
+    def _rivals(self, sentences: list[str], chosen: set[str]) -> set[str]:
+        """Other candidates that are offered too: with doubt, with no words, or in the same words as the chosen one."""
+        alike = {"", "and", *(self._wording(sentence) for sentence in sentences if self.named(sentence) == chosen)}
+        return self.named(*(s for s in sentences if _DOUBT.search(s) or _OR.search(s) or self._wording(s) in alike))
 
-    def _is_bare(self, text: str) -> bool:
-        return not re.search(r"[a-zA-Z]", self._pattern.sub("", text))
+    def _wording(self, text: str) -> str:
+        return re.sub(r"[^a-z]", "", self._pattern.sub("", text).lower())
 
-    def _without_asides(self, text: str) -> str:
-        rest = _ASIDE.sub(lambda aside: aside[0] if _OR.search(aside[0]) else "", text)
-        return rest if self.named(rest) else text
+    def _main_clause(self, text: str) -> str:
+        rest = _ASIDE.sub(lambda aside: aside[0] if not self._wording(aside[0]) else "", text)
+        return next(filter(self.named, _CLAUSE_END.split(rest)), text)
 
 
 def fault_in(reply: str, answer: str, pattern: str) -> str | None:
-    reading = Reading(pattern)
+    reading = _Reading(pattern)
     chosen = reading.choice(reply[-_LONGEST_REPLY:])
     if len(chosen) != 1:
         return "The reply does not commit to one answer."
