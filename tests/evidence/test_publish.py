@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 from decimal import Decimal
+from io import StringIO
+from pathlib import Path
 
 import pytest
 from evidence.forgery import Forgery
@@ -19,6 +21,7 @@ from paircost.record.folder import ResultsFolder
 from paircost.record.rows import Start, Trial
 from paircost.report.model import REHEARSAL
 from paircost.runner.forecast import load_prior
+from paircost.sources.bundle.layout import ROW_FILES
 from paircost.sources.options import SourceOptions
 
 OFFLINE = """
@@ -41,6 +44,19 @@ def test_nothing_private_is_in_a_bundle(study, bundle):
         assert not re.findall("|".join(map(re.escape, private)), text, re.IGNORECASE), name
     quoted = " ".join(finding["message"] for finding in compare(study.results).findings)
     assert all(f"canary{rest}" in quoted for rest in ("-request", "-system", ".example.net", "/conftest.py"))
+
+
+def test_each_field_of_the_record_is_published_or_left_out_on_purpose():
+    left_out = {kind.table: kind.model_fields.keys() - set(file.fields) for kind, file in ROW_FILES.items()}
+    assert left_out == {
+        "starts": {"plan_path", "lock", "ladder", "pool"},
+        "prices": set(),
+        "attempts": {"features", "base_commit", "handed_draft", "detail"},
+        "trials": {"sessions", "client_version", "tenant"},
+        "scores": set(),
+        "calls": {"api", "path", "duration_s", "request_bytes", "raw_usage", "reserved_usd"}
+        | {"requested_model", "requested_tier", "reported_tier"},
+    }
 
 
 def test_a_bundle_gives_the_report_of_its_results_folder(study, bundle):
@@ -82,6 +98,13 @@ def test_the_commands_work_with_no_network_and_no_price_library(study, bundle, t
         assert trusted in printed
 
 
+def test_the_manuals_recipe_recomputes_the_hash(bundle):
+    (recipe,) = re.findall(r"(?ms)^```python\n(.*?)^```", (Path(__file__).parents[2] / "docs/evidence.md").read_text())
+    found = {"open": lambda name: StringIO((bundle / Path(name).name).read_text())}
+    exec(recipe, found)
+    assert found["lock"]["hash"] == compare(bundle).as_json()["lock"]["hash"]
+
+
 def test_the_plans_text_is_published_on_request_and_is_held_to_the_hash(study, tmp_path):
     path = publish(study.results, tmp_path / "open", plan_text=True).folder.path
     verify(path, str(study.path / "plan.lock.json"))
@@ -93,6 +116,9 @@ def test_the_plans_text_is_published_on_request_and_is_held_to_the_hash(study, t
     with forgery.editing("plan-text.json") as locks:
         locks[-1]["plan"]["workloads"]["fix"]["prompt"] = "A fairer prompt."
     assert "plan-text.json: this is not the text behind the hash" in forgery.faults()
+    with forgery.editing("bundle.json") as manifest:
+        manifest["plan_text"] = False
+    assert "plan-text.json: bundle.json says" in forgery.faults()
 
     (path / "NOTES.txt").write_text("mine")
     publish(study.results, path)

@@ -5,30 +5,44 @@ from contextlib import suppress
 from decimal import Decimal
 
 from paircost.evidence.places import Places
-from paircost.plan.schema import Plan
+from paircost.plan.schema import Arm, Plan
 from paircost.pricing.book import PriceBook
 from paircost.pricing.card import NoPriceError
 from paircost.record.recording import RecordedTrial
-from paircost.record.rows import COST_UNKNOWN, Call, CallState, CostBasis, LatePrice
+from paircost.record.rows import COST_UNKNOWN, Call, CallState, CostBasis, InvalidReason, LatePrice, Trial
+from paircost.sources.bundle.read import Bundle
+
+
+def price_books(bundle: Bundle) -> dict[str, PriceBook]:
+    """By the hash of each version of the lock."""
+    late = {row.model: row.card for row in bundle.rows(LatePrice)}
+    return {lock.hash: PriceBook(lock.prices, late.get) for lock in bundle.locks.values()}
 
 
 def cost_faults(places: Places) -> Iterator[str]:
     bundle = places.bundle
-    late = {row.model: row.card for row in bundle.rows(LatePrice)}
-    books = {lock.hash: PriceBook(lock.prices, late.get) for lock in bundle.locks.values()}
+    books = price_books(bundle)
     for recorded in bundle.recording.trials:
         lock = places.lock(recorded.attempt)
         for call in recorded.calls:
-            if problem := _call_problem(call, books[lock.hash]):
+            problem = _call_problem(call, books[lock.hash])
+            if problem and _may_be_read_later(call, recorded):
+                problem = problem if all(_call_problem(call, book) for book in books.values()) else None
+            if problem:
                 yield f"{places.of_trial(recorded, call)}: {problem}"
         if recorded.trial.arm in lock.plan.arms:  # the check of the pairs names any other
             for problem in _trial_problems(recorded, lock.plan, bundle.manifest.rehearsal):
                 yield f"{places.of_trial(recorded)}: {problem}"
 
 
+def _may_be_read_later(call: Call, recorded: RecordedTrial) -> bool:
+    """The next start, perhaps under an amended lock, reads the ledger of a trial that was cut off."""
+    return call.source == "ledger" and recorded.attempt.invalid_reason is InvalidReason.INTERRUPTED
+
+
 def _call_problem(call: Call, book: PriceBook) -> str | None:
     if call.state in COST_UNKNOWN:
-        possible = [_priced_in_part(call, book), Decimal(0)]  # an error inside a reply leaves nothing certain
+        possible = [Decimal(0), call.provider_cost_usd or at_list_prices(call, book)]  # 0 after an error
     elif call.state is not CallState.COMPLETE:
         if call.usage or call.cost_usd:
             return f"a {call.state} call has neither tokens nor a cost, and this one has."
@@ -42,7 +56,7 @@ def _call_problem(call: Call, book: PriceBook) -> str | None:
             return "the lock has no price for its tokens."
     if call.cost_usd not in possible or call.cost_usd < 0:
         basis = "its tokens at the locked prices cost" if call.provider_cost_usd is None else "the provider stated"
-        return f"cost_usd is {call.cost_usd}, and {basis} {possible[0]}."
+        return f"cost_usd is {call.cost_usd}, and {basis} {possible[-1]}."
     may_hold_more = call.state in COST_UNKNOWN or call.state is CallState.LOST
     if call.held_usd < call.cost_usd or (call.held_usd > call.cost_usd and not may_hold_more):
         return f"held_usd is {call.held_usd}, and the call cost {call.cost_usd}."
@@ -51,9 +65,8 @@ def _call_problem(call: Call, book: PriceBook) -> str | None:
     return None
 
 
-def _priced_in_part(call: Call, book: PriceBook) -> Decimal:
-    if call.provider_cost_usd is not None:
-        return call.provider_cost_usd
+def at_list_prices(call: Call, book: PriceBook) -> Decimal:
+    """The part of a call that has a price."""
     cost = Decimal(0)
     for usage in call.usage:
         with suppress(NoPriceError):
@@ -76,19 +89,21 @@ def _trial_problems(recorded: RecordedTrial, plan: Plan, rehearsal: bool) -> Ite
         yield f"turns is {_shown(trial.turns)}, and it has {turns} complete calls."
     if trial.cost_usd is None and not valid:
         return
-    basis = _basis(recorded, plan, rehearsal)
+    arm, ran_hooks = plan.arms[trial.arm], plan.rehearsal.hooks or not rehearsal
+    if valid and turns and arm.ledger and ran_hooks and trial.ledger_cost_usd is None:
+        yield "the pair is valid, and the ledger that the plan names is not there."
+    basis = _basis(trial, arm, ran_hooks)
     if trial.cost_basis != basis:
         yield f"cost_basis is {trial.cost_basis}, and the plan makes it {basis}."
     elif trial.cost_usd != (figure := getattr(trial, f"{basis}_cost_usd")):
         yield f"cost_usd is {_shown(trial.cost_usd)}, and its {basis}_cost_usd is {_shown(figure)}."
-    elif figure is None and not plan.arms[trial.arm].free:
+    elif figure is None and not arm.free:
         yield "the pair is valid, and this trial has no cost."
 
 
-def _basis(recorded: RecordedTrial, plan: Plan, rehearsal: bool) -> CostBasis:
-    trial = recorded.trial
-    match plan.arms[trial.arm].cost_basis:
-        case "ledger" if plan.rehearsal.hooks or not rehearsal:
+def _basis(trial: Trial, arm: Arm, ran_hooks: bool) -> CostBasis:
+    match arm.cost_basis:
+        case "ledger" if ran_hooks:
             return "ledger"
         case "client" if trial.client_cost_usd is not None and trial.ending == "exited":
             return "client"

@@ -52,7 +52,7 @@ def _valid_problems(attempt: Attempt, trials: Sequence[RecordedTrial], lock: Loc
 
 def _invalid_problems(attempt: Attempt, trials: Sequence[RecordedTrial], lock: Lock) -> Iterator[str]:
     reason = attempt.invalid_reason
-    if attempt.caused_by is None and reason in (InvalidReason.INTERRUPTED, InvalidReason.DRIFT):
+    if reason is InvalidReason.INTERRUPTED or (reason is InvalidReason.DRIFT and attempt.caused_by is None):
         return  # these come from outside the trials, at any moment
     marked = f"it is marked {reason}"
     if not trials or trials[-1].trial.arm != attempt.caused_by:

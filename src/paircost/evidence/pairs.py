@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 from pathlib import Path
 
 from paircost.analysis.results import WorkloadProgress
@@ -29,7 +30,7 @@ def pair_faults(places: Places) -> Iterator[str]:
     bundle = places.bundle
     schedules = {lock.hash: schedule_of(lock) for lock in bundle.locks.values()}
     tries: Counter[Key | None] = Counter()
-    done: set[Key] = set()
+    done: dict[Key, str] = {}  # the start in which each pair was valid
     for attempt in bundle.rows(Attempt):
         lock, key = places.lock(attempt), None if attempt.role == "smoke" else (attempt.workload, attempt.pair)
         problems = [*_trial_problems(places, attempt, lock)]
@@ -39,7 +40,7 @@ def pair_faults(places: Places) -> Iterator[str]:
         if key:
             problems += _schedule_problems(attempt, schedules[lock.hash].get(key), lock, done)
             if attempt.invalid_reason is None:
-                done.add(key)
+                done[key] = attempt.start_id
         yield from (f"{places.of_attempt(attempt)}: {problem}" for problem in problems)
     yield from _start_faults(places)
     yield from _skipped_pairs(bundle, schedules[bundle.lock.hash])
@@ -73,17 +74,23 @@ def _of_pairs(bundle: Bundle) -> list[Attempt]:
     return [attempt for attempt in bundle.rows(Attempt) if attempt.role != "smoke"]
 
 
-def _schedule_problems(attempt: Attempt, pair: Pair | None, lock: Lock, done: set[Key]) -> Iterator[str]:
+def _schedule_problems(attempt: Attempt, pair: Pair | None, lock: Lock, done: dict[Key, str]) -> Iterator[str]:
     if pair is None:
         yield "the plan has no such pair."
         return
     for field, planned in (("task", pair.task.id), ("role", pair.role), ("repeat", pair.repeat)):
         if getattr(attempt, field) != planned:
             yield f"its {field} is {getattr(attempt, field)}, and the plan's is {planned}."
-    if (attempt.workload, attempt.pair) in done:
+    new_tenants = any(arm.setup for arm in lock.plan.arms.values())  # which each start warms up again
+
+    def is_done(number: int) -> bool:
+        start_id = done.get((pair.workload, number))
+        return start_id == attempt.start_id if new_tenants and number < 1 else start_id is not None
+
+    if is_done(pair.number):
         yield "the pair already had a valid attempt, and is never run again after one."
     warmups = range(1 - lock.plan.design.warmup, 1) if pair.role == "measured" else ()
-    if (skipped := next((number for number in warmups if (pair.workload, number) not in done), None)) is not None:
+    if (skipped := next(filterfalse(is_done, warmups), None)) is not None:
         yield f"it ran with no valid warm-up, {pair.workload} pair {skipped}, before it."
 
 

@@ -1,14 +1,16 @@
 """What `publish` says of a bundle that it wrote, and `verify` of one that passes."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 
 from paircost.errors import some
+from paircost.evidence.costs import at_list_prices, price_books
 from paircost.evidence.documents import CANNOT_PROVE
 from paircost.evidence.verify import Verified
 from paircost.plan.public_lock import is_withheld
 from paircost.record.rows import Call, LatePrice
 from paircost.report.blocks import Block, Heading, Paragraph
-from paircost.report.figures import count
+from paircost.report.figures import count, dollars
 from paircost.report.headline import headlines
 from paircost.report.model import REHEARSAL
 from paircost.sources.bundle.read import Bundle
@@ -75,9 +77,20 @@ def _lineage(bundle: Bundle, registered: str | None) -> Iterator[Block]:
 
 
 def _taken_on_trust(bundle: Bundle) -> Iterator[str]:
-    if by_client := sum(each.trial.cost_basis == "client" for each in bundle.recording.trials):
-        yield f"The cost of {count(by_client, 'trial')}, which is the client's own total. The report gives any gap."
-    if by_provider := sum(call.provider_cost_usd is not None for call in bundle.rows(Call)):
-        yield f"The cost of {count(by_provider, 'call')}, which the provider is said to have stated."
+    if by_client := [each.trial for each in bundle.recording.trials if each.trial.cost_basis == "client"]:
+        stated = sum((trial.cost_usd or 0 for trial in by_client), Decimal(0))
+        metered = sum((trial.meter_cost_usd or 0 for trial in by_client), Decimal(0))
+        yield (
+            f"The cost of {count(len(by_client), 'trial')}, which is the client's own total: {dollars(stated)}, "
+            f"where the meter has {dollars(metered)}."
+        )
+    if by_provider := [call for call in bundle.rows(Call) if call.provider_cost_usd is not None]:
+        book = price_books(bundle)[bundle.lock.hash]
+        stated = sum((call.cost_usd for call in by_provider), Decimal(0))
+        listed = sum((at_list_prices(call, book) for call in by_provider), Decimal(0))
+        yield (
+            f"The cost of {count(len(by_provider), 'call')}, which the provider is said to have stated: "
+            f"{dollars(stated)}, where the locked prices give {dollars(listed)}."
+        )
     if late := [row.model for row in bundle.rows(LatePrice)]:
         yield f"The list price of {some(late)}, which was fixed at first use and is not under the hash."

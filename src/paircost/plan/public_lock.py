@@ -42,7 +42,7 @@ _PUBLIC = {
     "amendments": _all_of("at reason previous_hash pairs_before"),
 }
 # A plan is not valid without these, or would be another kind of plan.
-_NEEDED = ("prompt", "run", "command", "ledger", "tasks")
+_NEEDED = ("prompt", "run", "command", "ledger", "setup", "tasks")
 
 
 def new_salt(stored: Mapping[str, Any]) -> str:

@@ -41,7 +41,7 @@ ROW_FILES: dict[type[Row], RowFile] = {
     Trial: _row_file(
         "trials.jsonl",
         "attempt_id arm position model subscription cache_ttl ending exit_code duration_s turns cost_basis cost_usd "
-        "meter_cost_usd client_cost_usd ledger_cost_usd claimed claimed_distance treatment_uses denied_tools "
+        "meter_cost_usd client_cost_usd ledger_cost_usd ledger claimed claimed_distance treatment_uses denied_tools "
         "refused_hosts withheld_files fingerprint",
     ),
     Score: _row_file("scores.jsonl", "trial_id start_id success gates"),

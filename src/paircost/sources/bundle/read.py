@@ -13,7 +13,7 @@ from paircost.record.recording import Recording, recording_of
 from paircost.record.rows import Attempt, Call, LatePrice, Row, Score, Start, Trial
 from paircost.record.store import R
 from paircost.sources.bundle.files import DamagedBundleError, read_json, read_manifest, read_rows, reading
-from paircost.sources.bundle.layout import EARLIER_LOCKS, LOCK, PLAN_TEXT, ROW_FILES, BundleFolder, Manifest
+from paircost.sources.bundle.layout import EARLIER_LOCKS, LOCK, MANIFEST, PLAN_TEXT, ROW_FILES, BundleFolder, Manifest
 from paircost.sources.registration import Registration
 
 
@@ -44,6 +44,8 @@ class Bundle:
 def read_bundle(folder: BundleFolder) -> Bundle:
     manifest = read_manifest(folder)
     public = _public_forms(folder)
+    if not manifest.plan_text and (folder.path / PLAN_TEXT).exists():
+        raise DamagedBundleError(folder.path / PLAN_TEXT, f"{MANIFEST} says that the plan's text is withheld.")
     changes = _changes_by_amendment(folder, public)
     locks = {lock_hash: from_public_form(form, changes) for lock_hash, form in public.items()} | (
         _plan_text(folder, public) if manifest.plan_text else {}
@@ -119,7 +121,7 @@ def _check_references(bundle: Bundle) -> None:
         raise DamagedBundleError(path, f"the run's last start was not under the plan in {LOCK}.")
     for line, start in enumerate(starts, 1):
         if start.rehearsal != bundle.manifest.rehearsal:
-            raise DamagedBundleError(path, "it and bundle.json disagree on whether this is a rehearsal.", line)
+            raise DamagedBundleError(path, f"it and {MANIFEST} disagree on whether this is a rehearsal.", line)
 
 
 def _fill_in_from_locks(bundle: Bundle) -> None:
