@@ -120,8 +120,11 @@ class Workload(Table):
     variants: Annotated[int, Field(strict=True, ge=1, le=MOST_VARIANTS)] | None = None
     prompt: Text = ""
     follow_ups: list[Text] = []
+    statement: Text | None = None
     gates: Annotated[list[Gate], Field(min_length=1)] = []
     fixture: Text | None = None
+    dependencies: list[Text] = []
+    hide: list[Text] = []
     oracle: Text | None = None
     solution: Command | None = None
     deliver: Annotated[list[Text], Field(min_length=1)] | None = None
@@ -143,6 +146,8 @@ class Workload(Table):
             raise ValueError(f"`sample` and `repeats` belong to a pool of {pool}: for one task, use `pairs`")
         if (self.variants or 1) * (self.repeats or 1) > MOST_PAIRS:
             raise ValueError(f"a workload has at most {MOST_PAIRS:,} pairs")
+        if self.statement and not any("{statement}" in prompt for prompt in (self.prompt, *self.follow_ups)):
+            raise ValueError("`statement` needs a {statement} in the prompt")
         if len({gate.name for gate in self.gates}) < len(self.gates):
             raise ValueError("two `gates` have the same name")
         if any(gate.name == TREE_CHECK for gate in self.gates):

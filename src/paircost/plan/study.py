@@ -80,7 +80,12 @@ class Study:
         # With the built-in tasks of earlier plans, whose solutions may fit today's.
         named = [BUILTIN_ROOT if workload.builtin else workload.tasks for workload in self.plan.workloads.values()]
         named.append(self.plan.freeze.repo if self.plan.freeze else None)
-        return [*self.hidden_paths, *self.fixtures, *map(self.locate, filter(None, named))]
+        listed = [self.folder / Path(path).expanduser() for each in self.plan.workloads.values() for path in each.hide]
+        return [*self.hidden_paths, *self.fixtures, *map(self.locate, filter(None, named)), *listed]
+
+    @cached_property
+    def dependencies(self) -> list[Path]:
+        return list(dict.fromkeys(path for task in self._all_tasks() for path in task.dependencies))
 
     @cached_property
     def tree_check(self) -> Invocation | None:
@@ -108,7 +113,7 @@ class Study:
             for key in _ARM_FILE_KEYS
             for relative in getattr(arm, key)
         ]
-        return list(dict.fromkeys([*self.fixtures, *self.hidden_paths, *self.scripts, *treatments]))
+        return list(dict.fromkeys([*self.fixtures, *self.dependencies, *self.hidden_paths, *self.scripts, *treatments]))
 
     def refuse_inside_frozen(self, path: Path) -> None:
         """What changes during a run cannot lie in a folder that the lock fixes."""
@@ -123,6 +128,9 @@ class Study:
     def refuse_to_expose(self, private: Sequence[Path]) -> None:
         """A sandbox hides these inside an exposed folder, but shows whatever is named outright."""
         hidden = {path.resolve() for path in private}
+        for shared in map(Path.resolve, self.dependencies):
+            if hidden & {shared, *shared.parents}:
+                raise BadInputError(f"dependencies: {self.shown(shared)} would show the agent answers or results.")
         for name, arm in self.plan.arms.items():
             for relative in arm.expose:
                 exposed = self.locate(relative, f"arms.{name}.expose").resolve()

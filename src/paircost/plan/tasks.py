@@ -5,6 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -27,6 +28,8 @@ class Task:
     solution: Invocation | Path | None  # a command, or a folder of finished files
     deliver: list[str] | None
     gates: dict[str, Invocation]
+    statement: Path | None = None
+    dependencies: Sequence[Path] = ()
 
     @property
     def gate_scripts(self) -> list[Path]:
@@ -36,7 +39,7 @@ class Task:
     def hidden_paths(self) -> list[Path]:
         """What the agent must never see."""
         solution = self.solution.scripts if isinstance(self.solution, Invocation) else [self.solution]
-        return [path for path in (self.oracle, *solution, *self.gate_scripts) if path]
+        return [path for path in (self.oracle, self.statement, *solution, *self.gate_scripts) if path]
 
 
 def load_tasks(name: str, workload: Workload, folder: Path, seed: int) -> list[Task]:
@@ -44,7 +47,7 @@ def load_tasks(name: str, workload: Workload, folder: Path, seed: int) -> list[T
     if workload.tasks is None:
         return [make_task(key, workload, folder, name, {})]
     rows = _read_pool(key, folder / workload.tasks)
-    _refuse_misspelt_placeholders(key, workload, list(rows[0]))
+    _refuse_misspelt_placeholders(key, workload, [*rows[0], *(["statement"] if workload.statement else [])])
     if workload.sample:
         if workload.sample > len(rows):
             raise BadInputError(f"{key}.sample: {workload.sample} is more than the pool's {len(rows)} tasks.")
@@ -113,7 +116,9 @@ def make_task(key: str, workload: Workload, folder: Path, task_id: str, row: dic
 
     fixture, oracle = tree("fixture", workload.fixture), tree("oracle", workload.oracle)
 
-    prompts = [fill(prompt, row) for prompt in (workload.prompt, *workload.follow_ups)]
+    statement = existing(f"{key}.statement", folder, fill(workload.statement, row)) if workload.statement else None
+    texts = row | ({"statement": _read_statement(key, statement)} if statement else {})
+    prompts = [fill(prompt, texts) for prompt in (workload.prompt, *workload.follow_ups)]
     if any(len(prompt.encode()) > LONGEST_PROMPT_BYTES for prompt in prompts):
         raise BadInputError(f"{key}.prompt: over {LONGEST_PROMPT_BYTES:,} bytes. Put long material in the fixture.")
     return Task(
@@ -125,7 +130,16 @@ def make_task(key: str, workload: Workload, folder: Path, task_id: str, row: dic
         solution=_solution(key, workload, folder, row),
         deliver=workload.deliver and [fill(pattern, row, _escape_pattern) for pattern in workload.deliver],
         gates={gate.name: gate_invocation(gate.run, folder, row, (fixture, oracle)) for gate in workload.gates},
+        statement=statement,
+        dependencies=[existing(f"{key}.dependencies", folder, fill(each, row)) for each in workload.dependencies],
     )
+
+
+def _read_statement(key: str, path: Path) -> str:
+    with suppress(UnicodeDecodeError):
+        if (text := path.read_text(encoding="utf-8-sig").strip()) and "\0" not in text:
+            return text
+    raise BadInputError(f"{key}.statement: {path} must hold text, saved as UTF-8.")
 
 
 def _solution(key: str, workload: Workload, folder: Path, row: dict[str, str]) -> Invocation | Path | None:

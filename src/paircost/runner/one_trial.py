@@ -57,7 +57,7 @@ async def run_trial(rig: Rig, pair: Pair, attempt: Attempt, arm_name: str, posit
             trial.cache_ttl = AGENTS[equipment.arm.agent].cache_ttl(setting)
             folder.path.mkdir(parents=True)
             rig.store.save(trial)
-            ran = await run_agent(rig.bench, rig.meter, setting, workspace, folder, pair.task.prompts, extra_env)
+            ran = await run_agent(rig.bench, rig.meter, setting, workspace, folder, pair.task, extra_env)
         if line.stop and line.stop.reason == "rate_limited":
             rig.backoff.limited(upstreams_of(rig, pair.workload, arm_name), line.stop.retry_after_s)
         _write_down(rig, pair, trial, line, ran)

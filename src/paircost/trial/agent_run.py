@@ -1,7 +1,7 @@
 """Running an agent on a task's prompts, behind the meter."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from paircost.agents import AGENTS
 from paircost.agents.base import ClientLog, Setting
 from paircost.agents.environment import meter_variables
 from paircost.meter.proxy import Meter
+from paircost.plan.tasks import Task
 from paircost.record.folder import TrialFolder
 from paircost.trial.bench import Bench
 from paircost.trial.processes import Exit, Job, countdown, in_thread
@@ -34,7 +35,7 @@ async def run_agent(
     setting: Setting,
     workspace: Workspace,
     folder: TrialFolder,
-    prompts: Sequence[str],
+    task: Task,
     extra_env: Mapping[str, str],
 ) -> AgentRun:
     """On return the agent's processes are gone, its key is dead, and each of its calls is settled."""
@@ -45,11 +46,12 @@ async def run_agent(
     log = ClientLog()
     started = time.monotonic()
     clock = countdown(bench.limits.trial_timeout_s)
-    cell = Cell(workspace.root, equipment.readable, meter, [route.upstream for route in line.routes.values()])
+    upstreams = [route.upstream for route in line.routes.values()]
+    cell = Cell(workspace.root, [*equipment.readable, *task.dependencies], meter, upstreams)
     meter.connect(line)
     try:
         async with bench.sandbox.confine(cell) as confinement:
-            for turn, prompt in enumerate(prompts, 1):
+            for turn, prompt in enumerate(task.prompts, 1):
                 launch = agent.launch(setting, prompt, log.sessions[-1] if log.sessions else None)
                 env = workspace.environment() | launch.env | equipment.arm.env | dict(extra_env)
                 env |= confinement.env | meter_variables(meter.url, line)
@@ -59,7 +61,7 @@ async def run_agent(
                 stdin.write_text(launch.stdin or "", encoding="utf-8")
                 job = Job(launch.argv, workspace.work, env, outputs[-1], folder.stderr, stdin)
                 ended = await confinement.run(bench.wardens, job, lambda: clock() + line.waited_s, line.stopped)
-                if ended.code != 0 or line.stop or turn == len(prompts):
+                if ended.code != 0 or line.stop or turn == len(task.prompts):
                     break
                 log = await in_thread(lambda: agent.read(setting, outputs))
             duration_s = time.monotonic() - started - line.waited_s

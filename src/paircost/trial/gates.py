@@ -39,7 +39,7 @@ async def run_gates(bench: Bench, task: Task, workspace: Workspace, folder: Tria
     await in_thread(lay_out)
     score = Score(trial_id=trial_id, success=True, gates=[])
     async with bench.sandbox.confine(
-        Cell(workspace.root, [*task.gate_scripts, *_programs(task, workspace)])
+        Cell(workspace.root, [*task.gate_scripts, *task.dependencies, *_programs(task, workspace)])
     ) as confinement:
         env = workspace.environment() | confinement.env | {"PAIRCOST_ANSWER": str(answer)}
         for name, gate in task.gates.items():
