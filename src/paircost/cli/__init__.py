@@ -20,6 +20,7 @@ from paircost.cli import (
     run,
     schema,
     score,
+    tasks,
     trials,
     verify,
 )
@@ -35,6 +36,7 @@ app = typer.Typer(
 for command in (
     demo.demo,
     init.init,
+    tasks.tasks,
     check.check,
     lock.lock,
     amend.amend,

@@ -1,0 +1,76 @@
+"""`paircost tasks`."""
+
+import shlex
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from paircost.errors import CheckFailedError, StoppedEarlyError
+
+if TYPE_CHECKING:
+    from paircost.history.harvest import Harvest
+
+
+def tasks(
+    repository: Annotated[Path, typer.Argument(metavar="REPO", help="A git repository. It is only read.")],
+    test: Annotated[
+        str, typer.Option(metavar="COMMAND", help="Runs the tests. {tests} in it is the test files of a commit.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", file_okay=False, help="Default: REPO-tasks, beside the repository.")
+    ] = None,
+    prepare: Annotated[
+        str | None,
+        typer.Option(metavar="COMMAND", help="Installs the dependencies, once. Default: copy those that REPO has."),
+    ] = None,
+    tests: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PATTERN", help="Which paths are tests, as in .gitignore. Repeatable. Default: the usual."
+        ),
+    ] = None,
+    count: Annotated[int, typer.Option(metavar="N", min=1, max=100_000, help="Stop at this many tasks.")] = 50,
+    commits: Annotated[int, typer.Option(metavar="N", min=1, max=1_000_000, help="Go back at most this far.")] = 1000,
+    no_sandbox: Annotated[bool, typer.Option("--no-sandbox", help="Run the tests unconfined.")] = False,
+) -> None:
+    """Make a pool of tasks from past commits whose tests fail before them and pass after. Nothing is spent."""
+    from paircost.cli.progress import ProgressDisplay
+    from paircost.cli.schema import schema_text
+    from paircost.history.harvest import Request, harvest
+    from paircost.history.layout import PLAN, TASKS
+    from paircost.plan.starter import SCHEMA_FILE
+    from paircost.runner.interrupts import run_until_interrupted
+    from paircost.tabular.printable import printable
+
+    request = Request(repository, test, out, prepare, tests or [], count, commits, not no_sandbox)
+    result = run_until_interrupted(harvest(request, ProgressDisplay(rehearsal=False).note), "Interrupted.")
+    _print_yield(result)
+    if result.kept:
+        (result.folder / SCHEMA_FILE).write_text(schema_text(), encoding="utf-8")
+        plan = shlex.quote(str(result.folder / PLAN))
+        print(f"\nRead and edit the prompts, {result.folder / TASKS}/*/prompt.md.")
+        print(f"Name your arms in the plan. Then, free of charge:\n  paircost check {plan}")
+    if result.interrupted:
+        raise StoppedEarlyError(
+            f"Interrupted. {'The pool holds the tasks kept so far.' if result.kept else ''}".strip()
+        )
+    if not result.kept:
+        gave_up = " The tests never passed, so no older commit was tried." if result.hopeless else ""
+        detail = next((each.detail for each in result.dropped if each.detail), "")
+        raise CheckFailedError(
+            f"No commit made a task, and nothing was written.{gave_up}\n{printable(detail, 1000)}".strip()
+        )
+
+
+def _print_yield(result: "Harvest") -> None:
+    from paircost.report.blocks import Block, Paragraph, Table
+    from paircost.report.figures import count
+    from paircost.report.terminal import print_blocks
+
+    read = len(result.kept) + len(result.dropped)
+    blocks: list[Block] = [Paragraph(f"Kept {count(len(result.kept), 'task')} from {count(read, 'commit')}.", "strong")]
+    if reasons := Counter(each.reason for each in result.dropped).most_common():
+        blocks.append(Table(["Dropped because", "Commits"], [[str(why), f"{n:,}"] for why, n in reasons]))
+    print_blocks(blocks)

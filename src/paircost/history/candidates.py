@@ -1,0 +1,100 @@
+"""Choosing the commits that are worth a run of their tests."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import PurePosixPath
+
+from paircost.history.commits import Change, Commit, History
+from paircost.history.dependencies import Dependencies
+from paircost.history.roles import Roles, Split
+from paircost.history.statement import cleaned, says_enough, with_new_names
+
+MOST_LINES = 2_000
+MOST_FILES = 500
+
+
+class Reason(StrEnum):
+    NO_PARENT = "has no parent here"
+    NO_TESTS = "changes no tests"
+    NO_CODE = "changes no code"
+    TOO_LARGE = f"changes over {MOST_LINES:,} lines of code or {MOST_FILES} files"
+    NO_MESSAGE = "its message says too little"
+    INSTALLED = "the dependencies hold a copy of its code"
+    PASSES_BEFORE = "the tests pass before it"
+    FAILS_AFTER = "the tests fail after it"
+    FLAKY = "the tests gave two different answers"
+    CANNOT_RUN = "the tests could not be run"
+
+
+@dataclass(frozen=True)
+class Dropped:
+    commit: Commit
+    reason: Reason
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    commit: Commit
+    split: Split
+    statement: str
+
+    @property
+    def id(self) -> str:
+        """An agent can read its task's id, so that must not be a way to look the commit up."""
+        return f"{self.commit.date}-{hashlib.sha256(self.commit.id.encode()).hexdigest()[:8]}"
+
+    @property
+    def row(self) -> dict[str, object]:
+        return {
+            "task": self.id,
+            "commit": self.commit.id,
+            "code_files": len(self.split.code),
+            "code_lines": _lines(self.split.code),
+            "test_files": len(self.split.tests),
+            "test_lines": _lines(self.split.tests),
+            "message_chars": len(self.statement),
+        }
+
+
+def sift(
+    history: History, commits: Sequence[Commit], roles: Roles, dependencies: Dependencies
+) -> Iterator[Candidate | Dropped]:
+    newest = dict(history.newest_files())
+    blobs = dependencies.blobs({PurePosixPath(path).name for path in newest})
+    # Once a version of a file is found installed, each earlier change to that file can be read there.
+    installed = {path for path, blob in newest.items() if blob in blobs}
+    for commit in commits:
+        if not commit.parent:
+            yield Dropped(commit, Reason.NO_PARENT)
+            continue
+        changes = history.changes(commit)
+        installed |= {change.path for change in changes if change.blob in blobs}
+        split = roles.split(changes)
+        if not any(change.blob for change in split.tests):
+            yield Dropped(commit, Reason.NO_TESTS)
+        elif not split.code:
+            yield Dropped(commit, Reason.NO_CODE)
+        elif _lines(split.code) > MOST_LINES or len(changes) > MOST_FILES:
+            yield Dropped(commit, Reason.TOO_LARGE)
+        elif copied := [change.path for change in split.code if change.path in installed]:
+            advice = f"An agent could read {copied[0]} there. Install the project as editable, or not at all."
+            yield Dropped(commit, Reason.INSTALLED, advice)
+        else:
+            yield _worded(history, commit, split)
+
+
+def _worded(history: History, commit: Commit, split: Split) -> Candidate | Dropped:
+    code, tests = history.added_lines(commit, split.code), history.added_lines(commit, split.tests)
+    statement = cleaned(commit.message, code, tests)
+    if not says_enough(statement):
+        return Dropped(commit, Reason.NO_MESSAGE)
+    return Candidate(
+        commit, split, with_new_names(statement, code, tests, lambda name: history.has_word(commit.parent, name))
+    )
+
+
+def _lines(changes: Sequence[Change]) -> int:
+    return sum(change.lines_added + change.lines_removed for change in changes)

@@ -1,0 +1,187 @@
+"""Making a pool from a repository: each candidate is written out, and kept if its gates can be proved."""
+
+import asyncio
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from paircost.errors import BadInputError, some
+from paircost.history import layout
+from paircost.history.candidates import Candidate, Dropped, Reason, sift
+from paircost.history.commits import History, top_of
+from paircost.history.dependencies import Dependencies, collect, prepare
+from paircost.history.roles import Roles
+from paircost.plan.files import GitError, digest
+from paircost.plan.schema import Limits, Workload
+from paircost.plan.tasks import load_tasks
+from paircost.runner.gate_proof import gate_faults
+from paircost.trial.bench import Bench
+from paircost.trial.processes import Wardens, in_thread
+from paircost.trial.sandbox import working_sandbox
+from paircost.trial.sandbox.base import Sandbox
+from paircost.trial.snapshots import Snapshots
+from paircost.trial.trees import remove
+
+MOST_BROKEN_AT_THE_START = 10
+_BROKEN = (Reason.FAILS_AFTER, Reason.CANNOT_RUN)
+_FAULTS = {
+    "The gates gave two different answers": Reason.FLAKY,
+    "The gates pass on the untouched": Reason.PASSES_BEFORE,
+    "The gates fail on": Reason.FAILS_AFTER,
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    repository: Path
+    test: str
+    out: Path | None
+    prepare: str | None
+    test_patterns: Sequence[str]
+    count: int
+    commits: int
+    sandboxed: bool
+
+
+@dataclass
+class Harvest:
+    folder: Path
+    kept: list[Candidate] = field(default_factory=list)
+    dropped: list[Dropped] = field(default_factory=list)
+    interrupted: bool = False
+
+    @property
+    def hopeless(self) -> bool:
+        """A test command that never passes would otherwise be tried on the whole history."""
+        tried = [each for each in self.dropped if each.reason in (*_BROKEN, Reason.PASSES_BEFORE, Reason.FLAKY)]
+        return not self.kept and len(tried) >= MOST_BROKEN_AT_THE_START and all(e.reason in _BROKEN for e in tried)
+
+
+async def harvest(request: Request, note: Callable[[str], None]) -> Harvest:
+    """The folder is left with a whole pool or, if no task was kept, as it was."""
+    repository = top_of(request.repository)
+    result = Harvest((request.out or repository.with_name(f"{repository.name}-tasks")).resolve())
+    _refuse_mistakes(request, repository, result.folder)
+    existed = result.folder.exists()
+    result.folder.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(prefix="paircost-tasks-")).resolve()
+    try:
+        with Wardens() as wardens:
+            await _fill(replace(request, repository=repository), result, scratch, wardens, note)
+    finally:
+        remove(scratch)
+        if not (result.folder / layout.PLAN).exists():
+            for made in list(result.folder.iterdir()) if existed else [result.folder]:
+                remove(made)
+    return result
+
+
+def _refuse_mistakes(request: Request, repository: Path, folder: Path) -> None:
+    if not request.test.strip():
+        raise BadInputError("--test must be the command that runs the tests.")
+    if re.search(rf"(?<![\w./-]){re.escape(str(repository))}(?![\w.-])", request.test):
+        raise BadInputError(f"--test names {repository}, and would test that tree. Use paths relative to its top.")
+    if folder.exists() and any(folder.iterdir()):
+        raise BadInputError(f"{folder} is not empty, and may hold prompts that you edited. Name another with --out.")
+
+
+async def _fill(
+    request: Request, result: Harvest, scratch: Path, wardens: Wardens, note: Callable[[str], None]
+) -> None:
+    sandbox = await _sandbox([request.repository, result.folder], scratch) if request.sandboxed else Sandbox()
+    history = await in_thread(lambda: History(request.repository, scratch / "history.git"))
+    dependencies = await _dependencies(request, history, result.folder, scratch, wardens, note)
+    roles = Roles(request.test_patterns, request.test, dependencies.entries)
+    table = layout.workload_table(request.repository, request.test, dependencies, roles.deliver)
+    bench = Bench(scratch, Limits(cap_usd=1), Snapshots(scratch, {}), wardens, sandbox)
+    prover = _Prover(result.folder, history, dependencies, Workload.model_validate(table), bench)
+    commits = history.commits(request.commits)
+    try:
+        await _keep_proved(sift(history, commits, roles, dependencies), prover, result, request.count, note)
+    except asyncio.CancelledError:
+        result.interrupted = True
+    if result.kept:
+        layout.write_table(result.folder / layout.TABLE, [candidate.row for candidate in result.kept])
+        if rows := [{"commit": e.commit.id, "reason": e.reason, "detail": e.detail} for e in result.dropped]:
+            layout.write_table(result.folder / layout.DROPPED, rows)
+        layout.write_plan(result.folder / layout.PLAN, table, request.sandboxed)
+
+
+async def _sandbox(hidden: Sequence[Path], scratch: Path) -> Sandbox:
+    try:
+        return await working_sandbox(hidden, [], scratch)
+    except BadInputError as error:
+        raise BadInputError(f"{error}\nFor `paircost tasks`, that is --no-sandbox.") from None
+
+
+async def _dependencies(
+    request: Request, history: History, folder: Path, scratch: Path, wardens: Wardens, note: Callable[[str], None]
+) -> Dependencies:
+    tree = scratch / "prepared" if request.prepare else request.repository
+    if request.prepare:
+        note("Preparing the dependencies.")
+        await in_thread(lambda: history.clone_to(tree))
+        await prepare(request.prepare, tree, wardens)
+    found = await in_thread(lambda: collect(tree, folder / layout.DEPENDENCIES, scratch / "stand-ins"))
+    note(f"Dependencies: {', '.join(found.entries) or 'none but what is on PATH'}.")
+    if request.prepare:
+        await in_thread(lambda: remove(tree))
+        if found.left_out:
+            note(f"Left out, as it may be built from the newest code: {some(found.left_out)}.")
+    return found
+
+
+@dataclass
+class _Prover:
+    folder: Path
+    history: History
+    dependencies: Dependencies
+    workload: Workload
+    bench: Bench
+    _files: dict[tuple[str, str], Path] = field(default_factory=dict)
+
+    async def prove(self, candidate: Candidate) -> Dropped | None:
+        own, faults = self.folder / layout.TASKS / candidate.id, None
+        parts = self.history, candidate.commit, candidate.split, candidate.statement, self.dependencies
+        try:
+            await in_thread(lambda: layout.write_task(own, *parts))
+            faults = await self._faults(candidate)
+        except GitError as error:
+            faults = [str(error)]
+        finally:
+            if faults != []:
+                remove(own)
+        if not faults:
+            layout.share_files(own / "fixture", self._files)
+            return None
+        reason = next((reason for start, reason in _FAULTS.items() if faults[0].startswith(start)), Reason.CANNOT_RUN)
+        return Dropped(candidate.commit, reason, faults[0] if reason in _BROKEN else "")
+
+    async def _faults(self, candidate: Candidate) -> list[str]:
+        """Read and judged as `paircost check` will do it, from a table of this one row."""
+        table, inputs = self.bench.scratch / layout.TABLE, self.bench.scratch / "inputs"
+        layout.write_table(table, [candidate.row])
+        workload = self.workload.model_copy(update={"tasks": str(table)})
+        (task,) = load_tasks(layout.WORKLOAD, workload, self.folder, seed=0)
+        snapshots = Snapshots(inputs, {path: digest(path) for path in (task.fixture, task.oracle) if path})
+        try:
+            return await gate_faults(replace(self.bench, snapshots=snapshots), task)
+        finally:
+            remove(inputs)
+
+
+async def _keep_proved(
+    sifted: Iterator[Candidate | Dropped], prover: _Prover, result: Harvest, count: int, note: Callable[[str], None]
+) -> None:
+    while len(result.kept) < count and not result.hopeless and (each := await in_thread(lambda: next(sifted, None))):
+        if isinstance(each, Dropped):
+            result.dropped.append(each)
+            continue
+        if dropped := await prover.prove(each):
+            result.dropped.append(dropped)
+        else:
+            result.kept.append(each)
+        outcome = f"dropped, {dropped.reason}" if dropped else f"kept, {len(result.kept)} of {count}"
+        note(f"{each.commit.id[:8]} {each.statement.splitlines()[0][:40]}: {outcome}")

@@ -1,0 +1,109 @@
+"""The files of a pool: each task's folder, the table, and the plan."""
+
+import csv
+import os
+import re
+import shlex
+import stat
+import textwrap
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from paircost.history.commits import Commit, History, start_history
+from paircost.history.dependencies import Dependencies
+from paircost.history.roles import Split
+from paircost.plan.files import content_of, walk
+from paircost.plan.starter import PLACEHOLDER, plan_text
+from paircost.plan.toml_file import toml_value
+from paircost.tabular.formulas import guard
+from paircost.trial.gates import CANNOT_JUDGE
+from paircost.trial.trees import remove
+
+TABLE, TASKS, DEPENDENCIES, DROPPED, PLAN = "tasks.csv", "tasks", "dependencies", "dropped.csv", "plan.toml"
+WORKLOAD = "history"
+_CHANGED_TESTS = "{tests}"
+_BEFORE_TESTS = ".paircost-oracle.sh"
+_CAP_USD = 30
+# git passes over whatever stands before a patch, and the shell never reads past `exec`.
+_APPLY = '#!/bin/sh\nexec git apply --whitespace=nowarn "$0"\n'
+
+
+def workload_table(repository: Path, test: str, dependencies: Dependencies, deliver: list[str]) -> dict[str, Any]:
+    command = dependencies.activation(test) + test
+    how = f"The tests run with: {command.replace(_CHANGED_TESTS, 'TEST_FILES')}"
+    gate = f". ./{_BEFORE_TESTS}; " + command.replace(_CHANGED_TESTS, '"$@"')
+    return {
+        "tasks": TABLE,
+        "statement": f"{TASKS}/{{task}}/prompt.md",
+        "prompt": f"Make this change to the project in the current folder.\n\n{{statement}}\n\n{how}",
+        "fixture": f"{TASKS}/{{task}}/fixture",
+        "oracle": f"{TASKS}/{{task}}/oracle",
+        "solution": f"{TASKS}/{{task}}/solution.sh",
+        "dependencies": [f"{DEPENDENCIES}/{name}" for name in dependencies.shared],
+        "hide": [str(repository)],
+        "gates": [{"name": "tests", "run": gate}],
+        "deliver": deliver,
+    }
+
+
+def write_task(
+    folder: Path, history: History, commit: Commit, split: Split, statement: str, dependencies: Dependencies
+) -> None:
+    history.write_files(commit.parent, folder / "fixture")
+    start_history(folder / "fixture")
+    dependencies.add_to(folder / "fixture")
+    history.write_files(commit.id, folder / "oracle", [change.path for change in split.judges if change.blob])
+    remove(folder / "oracle" / _BEFORE_TESTS)
+    (folder / "oracle" / _BEFORE_TESTS).write_bytes(os.fsencode(_before_tests(split, dependencies)))
+    (folder / "solution.sh").write_bytes(os.fsencode(_APPLY + history.patch(commit)))
+    (folder / "solution.sh").chmod(0o755)
+    (folder / "prompt.md").write_text(f"{statement}\n", encoding="utf-8", errors="replace")
+
+
+def share_files(fixture: Path, seen: dict[tuple[str, str], Path]) -> None:
+    """Neighbouring commits have most files in common. A shared file is read-only, since an edit would reach all."""
+    for name, status in walk(fixture):
+        path = fixture / name
+        if stat.S_ISDIR(status.st_mode) or (name.startswith(".git/") and not name.startswith(".git/objects/")):
+            continue
+        if stat.S_ISREG(status.st_mode):
+            path.chmod(status.st_mode & 0o555)
+        if (first := seen.setdefault(content_of(path), path)) != path:
+            with suppress(OSError):  # a file system with no hard links keeps the copy
+                os.link(first, spare := fixture.with_name("spare"), follow_symlinks=False)
+                spare.replace(path)
+
+
+def write_table(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    with path.open("w", newline="", encoding="utf-8", errors="replace") as file:
+        writer = csv.writer(file)
+        writer.writerow(rows[0])
+        writer.writerows([guard(str(cell)) for cell in row.values()] for row in rows)
+
+
+def write_plan(path: Path, workload: Mapping[str, Any], sandboxed: bool) -> None:
+    start = plan_text(replace(PLACEHOLDER, name="own-tasks"), [], _CAP_USD)
+    start = re.sub(r"(?m)^pairs = .*\n", "" if sandboxed else 'sandbox = "none"\n', start)  # a pool sets its own pairs
+    start = start.partition("# A task of your own")[0].rstrip() + "\n"
+    lines = [f"{key} = {toml_value(value)}" for key, value in workload.items() if value and key != "deliver"]
+    patterns = " ".join(toml_value(pattern).replace(" ", "\\u0020") + "," for pattern in workload["deliver"])
+    wrapped = textwrap.wrap(
+        patterns, 120, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
+    )
+    deliver = ["deliver = [  # all but the tests, what steers them, and the dependencies", *wrapped, "]"]
+    path.write_text("\n".join([start, f"[workloads.{WORKLOAD}]", *lines, *deliver, ""]), encoding="utf-8")
+
+
+def _before_tests(split: Split, dependencies: Dependencies) -> str:
+    """What an oracle's files cannot say: what the commit removed, and which tests it changed."""
+    lines = [
+        f"[ -d {shlex.quote(str(dependencies.folder / name))} ] || "
+        f"{{ echo 'The pool has moved, and its links to its dependencies are broken.' >&2; exit {CANNOT_JUDGE}; }}"
+        for name in dependencies.shared
+    ]
+    lines += [f"rm -f {shlex.quote(f'./{change.path}')}" for change in split.judges if not change.blob]
+    lines.append(shlex.join(["set", "--", *(f"./{path}" for path in split.tests_to_run)]))
+    return "\n".join(lines) + "\n"
