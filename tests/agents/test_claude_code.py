@@ -188,7 +188,7 @@ def test_a_plugins_skill_hook_and_tool_fire_in_its_arm_alone(claude):
     for sign in ("SKILL_FIRED", "HOOK_FIRED", "MCP_TOOL_FIRED"):
         assert sign in sent["new"] and sign not in sent["plain"]
     uses = {each.trial.arm: each.trial.treatment_uses for each in claude.recording().trials}
-    assert uses == {"new": {"plugin:kit": 2}, "plain": {}}
+    assert uses == {"new": {"plugin:kit": 3}, "plain": {}}
 
 
 def test_a_server_a_skill_and_instructions_are_given_to_their_arm_alone(claude):
@@ -214,6 +214,14 @@ def test_a_plugin_whose_server_fails_is_not_the_declared_arm(claude):
     claude.plan(limits={"reruns": 0})
     assert "the MCP server plugin:kit:lookup is failed" in claude.run(status=3).stderr
     assert claude.reasons() == ["arm_unresolved"]
+
+
+def test_a_plugin_whose_hook_cannot_start_is_not_the_declared_arm(claude):
+    write_plugin(claude)
+    hook = {"type": "command", "command": "${CLAUDE_PLUGIN_ROOT}/server.py"}
+    claude.write("plugin/hooks/hooks.json", json.dumps({"hooks": {"PreToolUse": [{"hooks": [hook]}]}}))
+    claude.plan(limits={"reruns": 0})
+    assert "the hook PreToolUse:Bash could not start" in claude.run(status=3).stderr
 
 
 def test_a_treatment_that_the_client_blocks_is_not_the_declared_arm(claude):

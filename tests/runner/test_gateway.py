@@ -52,10 +52,11 @@ def test_a_late_ledger_is_waited_for_and_its_hidden_calls_are_the_trials_cost(pr
         ("true", "ledger_below_client", 3, "input 0 of 1,000"),
         (f"echo '{SEEN}'; echo $TEST_KEY is wrong >&2; exit 1", "cost_unknown", 3, "[hidden] is wrong"),
         (f'echo \'{SEEN}\'; echo \'{{"model": "test-model", "input": -5}}\'', "cost_unknown", 3, "line 2"),
+        ("""echo '{"model": "test-model", "input": 1000, "output_tokens": 100}'""", "cost_unknown", 3, "mean `output`"),
         (f"echo '{SEEN}' >> all; cat all", "cost_unknown", 3, "still changing"),
         (f'echo \'{SEEN}\'; echo \'{{"model": "unheard-of", "input": 5}}\'', "refused", 2, "unheard-of"),
     ],
-    ids=["one class short", "empty", "fails", "malformed", "never settles", "unpriced"],
+    ids=["one class short", "empty", "fails", "malformed", "misnamed", "never settles", "unpriced"],
 )
 def test_a_ledger_that_cannot_be_trusted_voids_the_pair(project, script, reason, status, said):
     with_ledger(project, script)
@@ -110,7 +111,7 @@ def test_a_tenant_is_torn_down_on_every_way_out(tenanted, way_out):
         return error(401) if way_out == "preflight" or seen.method == "POST" else None
 
     async def hang(_request, seen):
-        await asyncio.sleep(20 if len(tenanted.upstream.calls) == 1 else 0)
+        await asyncio.sleep(20 if seen.method == "POST" and len(tenanted.upstream.calls) == 1 else 0)
         return message()
 
     if way_out == "setup fails":
@@ -205,3 +206,31 @@ def test_an_edit_during_the_run_never_reaches_a_trial(project):
     assert "agent.py changed during the run" in project.run(status=4).stderr
     assert project.reasons() == [None, "drift"]
     assert [each.score.success for each in project.recording().trials if each.counts] == [False, False]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_trials_hidden_spend_is_read_before_its_tenant_goes(tenanted, stop):
+    hidden = json.dumps({"model": "test-model", "input": 500_000})
+    with_ledger(tenanted, f"grep -q \"down $PAIRCOST_TENANT\" tenants.log || echo '{SEEN}\n{hidden}'")
+    tenanted.write("setup.sh", SETUP.replace("\n", "\necho Creating a tenant\n", 1) + "echo Done")
+    stall = tenanted.write("../stall", "")
+    tenanted.agent(f"call()\nwhile ARM == 'new' and os.path.exists({str(stall)!r}): time.sleep(0.01)")
+    with tenanted.start("run", "plan.toml") as runner:
+        wait_for(lambda: tenanted.upstream.calls and tenanted.recording().spend.certain)
+        runner.send_signal(stop)
+        runner.communicate()
+    assert ("ledger_unread" in [each["kind"] for each in tenanted.report()["findings"]]) == (stop == signal.SIGKILL)
+    stall.unlink()
+    tenanted.run()
+    assert tenanted.report()["spend_usd"] == pytest.approx(2 * 1.003 + 0.003)
+    made, dropped = tenants(tenanted)
+    assert len(made) == 2 and made == dropped
+
+
+def test_a_resumed_run_warms_its_new_tenant(tenanted):
+    tenanted.plan(design={"warmup": 1}, limits={"reruns": 0})
+    tenanted.upstream.answer_calls(lambda number, _seen: error(500) if number == 5 else None)
+    tenanted.run(status=3)
+    tenanted.run()
+    tenanted.run()
+    assert [attempt.pair for attempt in tenanted.recording().attempts if not attempt.invalid_reason] == [0, 1, 0, 2]

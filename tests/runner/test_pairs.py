@@ -196,3 +196,14 @@ def test_a_client_that_changes_version_breaks_the_freeze(project):
     project.cli("amend", "plan.toml", "--reason", "The client updated itself.")
     project.run()
     assert project.reasons() == ["drift", None, None]
+
+
+def test_an_amendment_shows_at_once_and_two_versions_of_an_arm_are_never_pooled(project):
+    project.run()
+    project.plan(design={"pairs": 3})
+    project.cli("amend", "plan.toml", "--reason", "More.")
+    assert [each["reason"] for each in project.report()["amendments"]] == ["More."]
+    project.plan(arms={"new": {"effort": "low"}})
+    project.cli("amend", "plan.toml", "--reason", "Another effort.")
+    assert "arms: new changed after pairs were measured" in project.run(status=2).stderr
+    assert len(project.upstream.calls) == 4

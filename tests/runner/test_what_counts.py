@@ -168,3 +168,17 @@ def test_one_failed_request_in_the_smoke_run_stops_everything(one_pair):
     assert "new: 2/3 requests ok" in one_pair.run("--smoke", status=1).stderr
     assert {each.attempt.role for each in one_pair.recording().trials} == {"smoke"}
     assert "Smoke: new 3/3" in one_pair.run("--smoke").stderr
+
+
+def test_a_smoke_run_in_which_the_client_uses_no_tool_fails(one_pair):
+    one_pair.use_client("shell", "test-model")
+    assert "no tool was used" in one_pair.run("--smoke", status=1).stderr
+
+
+def test_any_other_rejection_is_a_finding_too(one_pair):
+    one_pair.upstream.answer_calls(lambda number, _seen: error(404) if number == 2 else None)
+    one_pair.agent("call(); call(); solve()")
+    one_pair.run()
+    assert [each["kind"] for each in one_pair.report()["findings"] if each["against_treatment"]] == [
+        "upstream_rejected"
+    ]

@@ -10,7 +10,9 @@ import time
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from paircost.cli import app
 from paircost.record.folder import ResultsFolder
 from paircost.record.recording import read_recording
 
@@ -56,6 +58,11 @@ def wait_for(condition, seconds=60):
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
+
+
+def read_json(command, source):
+    """In this process, since a command that only reads spends most of its time starting."""
+    return json.loads(CliRunner().invoke(app, [command, str(source), "--json"], catch_exceptions=False).stdout)
 
 
 def toml(value):
@@ -137,9 +144,9 @@ class Project:
             path.chmod(0o755)
         return path
 
-    def start(self, *arguments, **options):
+    def start(self, *arguments, under=(), **options):
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        command = [sys.executable, "-m", "paircost", *map(str, arguments)]
+        command = [*under, sys.executable, "-m", "paircost", *map(str, arguments)]
         return subprocess.Popen(command, cwd=self.path, env=self.env, text=True, **streams | options)
 
     def cli(self, *arguments, status=0, **options):
@@ -156,10 +163,10 @@ class Project:
         return self.cli("run", "plan.toml", *arguments, status=status, **options)
 
     def trials(self, folder=None):
-        return json.loads(self.cli("trials", folder or self.results, "--json").stdout)
+        return read_json("trials", self.path / (folder or self.results))
 
     def report(self, folder=None):
-        return json.loads(self.cli("report", folder or self.results, "--json").stdout)
+        return read_json("report", self.path / (folder or self.results))
 
     def recording(self, folder=None):
         return read_recording(ResultsFolder(folder or self.results))

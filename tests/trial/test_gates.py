@@ -59,7 +59,6 @@ def test_a_time_out_ends_the_whole_tree_before_scoring_and_keeps_the_call_in_fli
 def test_a_gate_that_breaks_leaves_the_trial_unscored_but_work_that_breaks_it_fails(project):
     project.write("repo/check.sh", "#!/bin/sh\nexit 0")
     project.write("gates/outside.sh", "#!/bin/sh\ntest -f done.txt")
-    project.write("answer.py", "")
     project.agent("call(); solve(); os.remove('check.sh')")
     gated(
         project,

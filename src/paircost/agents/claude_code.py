@@ -45,6 +45,8 @@ class ClaudeCode(Agent):
         argv += ["--settings", json.dumps({"env": {"ANTHROPIC_BASE_URL": setting.meter_url}})]
         if arm.effort:
             argv += ["--effort", arm.effort]
+        if equipment.plugins:
+            argv.append("--include-hook-events")
         for plugin in equipment.plugins:
             argv += ["--plugin-dir", str(plugin)]
         if equipment.mcp_servers:

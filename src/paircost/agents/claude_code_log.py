@@ -9,6 +9,8 @@ from pathlib import Path
 from paircost.agents.base import ClientLog, json_lines
 from paircost.meter.wire.base import Json, positive, table, tables, text
 
+_COULD_NOT_START = (126, 127)
+
 
 def read_log(outputs: Sequence[Path]) -> ClientLog:
     log = ClientLog()
@@ -22,16 +24,26 @@ def _read_turn(output: Path, log: ClientLog) -> Json:
     """Returns the turn's last result. With subagents there are several, each with the whole total so far."""
     result: Json = {}
     owners: dict[str, str] = {}
+    hooks_fired = 0
     for event in json_lines(output):
         match event.get("type"), event.get("subtype"):
             case "system", "init":
                 owners = _read_start(event, log)
             case "system", "permission_denied":
                 log.denied_tools.add(str(event.get("tool_name")))
+            case "system", "hook_response":
+                hooks_fired += 1
+                if event.get("exit_code") in _COULD_NOT_START:
+                    log.load_faults.append(
+                        f"the hook {event.get('hook_name')} could not start: {str(event.get('stderr'))[:200].strip()}"
+                    )
             case "assistant", _:
                 _read_message(event, owners, log)
             case "result", _:
                 result = event
+    plugins = [name for name in log.loaded or () if name.startswith("plugin:")]
+    if len(plugins) == 1:  # the event does not say whose hook it is
+        log.uses[plugins[0]] += hooks_fired
     for denial in tables(result.get("permission_denials")):
         log.denied_tools.add(tool := str(denial.get("tool_name")))
         log.denied_treatments.update(_treatments_behind(tool, table(denial.get("tool_input")), owners))
@@ -60,7 +72,9 @@ def _read_start(event: Json, log: ClientLog) -> dict[str, str]:
         owners[prefix] = owner
         log.loaded.add(owner)
         if server.get("status") not in ("connected", "pending"):
-            log.load_faults.append(f"the MCP server {name} is {server.get('status')}")
+            log.load_faults.append(
+                f"the MCP server {name} is {server.get('status')} (does it need a path in `expose`?)"
+            )
     return owners
 
 

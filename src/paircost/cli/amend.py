@@ -18,12 +18,14 @@ def amend(
     from paircost.report.figures import count
     from paircost.report.registration import register
     from paircost.runner import locking
-    from paircost.runner.clients import check_arms
+    from paircost.runner.screening import screen
 
     study = load_study(plan)
-    check_arms(study)
-    lock = locking.amend(study, reason, ResultsFolder(out or study.default_results))
+    screen(study)
+    results = ResultsFolder(out or study.default_results)
+    lock = locking.amend(study, reason, results)
     register(study, lock)
+    locking.record_amendment(lock, results)
     amendment = lock.amendments[-1]
     print(f"Amendment {len(lock.amendments)}, with {count(amendment.pairs_before, 'measured pair')} on record:")
     for change in amendment.changes:

@@ -129,7 +129,7 @@ def _words(command: str) -> list[str]:
 
 
 def _is_local_file(word: str) -> bool:
-    return not word.startswith("/") and os.path.isfile(word)  # noqa: PTH113
+    return not word.startswith("/") and os.path.isfile(word)
 
 
 def _write_if_valid(path: Path, text: str) -> None:

@@ -8,11 +8,12 @@ def lock(plan: PlanArgument) -> None:
     from paircost.plan.lock import make_lock
     from paircost.plan.study import load_study
     from paircost.report.registration import register
-    from paircost.runner.clients import check_arms, client_versions
+    from paircost.runner.clients import client_versions
     from paircost.runner.locking import checked_lock
+    from paircost.runner.screening import screen
 
     study = load_study(plan)
-    check_arms(study)
+    screen(study)
     clients = client_versions(study, skip_missing=True)
     if locked := checked_lock(study, clients):
         print(f"{study.path.name} is already locked, and unchanged: {locked.hash}")

@@ -61,7 +61,8 @@ def run_and_report(plan: Path, options: "RunOptions") -> None:
             run_until_interrupted(experiment.run(display, _register), INTERRUPTED)
     except StoppedEarlyError as error:
         mark = "[rehearsal] " if options.rehearse else ""
-        raise StoppedEarlyError(f"{mark}{error}\nWhat has run so far: paircost report {folder.path}") from None
+        so_far = f"\nWhat has run so far: paircost report {folder.path}" if folder.has_trials else ""
+        raise StoppedEarlyError(f"{mark}{error}{so_far}") from None
 
     from paircost.report.terminal import print_report
 

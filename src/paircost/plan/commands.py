@@ -1,20 +1,23 @@
 """A plan's commands and texts, with a task's values put in as text and the plan's own scripts found."""
 
+import os
 import re
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from paircost.plan.imports import SCRIPT_SUFFIXES, with_imports
+
 PLACEHOLDER = re.compile(r"\{([^{}\n]+)\}")
 _SHELL_PIECE = re.compile(r"\\.|\$\{[^{}]*\}|\$\(|[\"'()]|" + PLACEHOLDER.pattern, re.DOTALL)
 _SHELL_WORD = re.compile(r"(?<![^\s;&|(])(?:[\w./+@-]|\{\w+\})+(?![^\s;&|)])")
+_ABSOLUTE_WORD = re.compile(r"(?<![^\s\"'<=])/[\w./+@-]+")
 _BEFORE_A_PROGRAM = frozenset({";", "&&", "||", "|", "&", "(", "{", "!", "if", "then", "else", "do", "exec"})
 _BUILTINS = frozenset(
     {".", ":", "}", "case", "cd", "command", "done", "esac", "eval", "exit", "export", "fi", "for"}
 ) | {*("read", "set", "shift", "trap", "ulimit", "umask", "unset", "wait", "while", "until", "elif", "type")}
-_SCRIPT_SUFFIXES = frozenset({".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl"})
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Invocation:
     programs: list[str]  # the words that a shell would look up, builtins aside
     env: dict[str, str] = field(default_factory=dict)
     scripts: list[Path] = field(default_factory=list)  # the files outside the workspace that it runs
+    passed_over: list[str] = field(default_factory=list)  # scripts beside the plan, left to be found in the workspace
+    files: list[Path] = field(default_factory=list)  # those that it names by their full path
 
 
 def fill(text: str, values: Mapping[str, str], escape: Callable[[str], str] = str) -> str:
@@ -50,17 +55,24 @@ def invocation(
     values = values or {}
     scripts: list[Path] = []
 
+    passed_over: list[str] = []
+
     def script_named(word: str, first: bool) -> Path | None:
-        looks_like_one = Path(word).suffix in _SCRIPT_SUFFIXES or (first and "/" in word and word[0] != "/")
-        if not looks_like_one or in_workspace(word) or not (folder / word).is_file():
+        path = folder / word
+        if not (word.endswith(SCRIPT_SUFFIXES) or (first and _may_be_own_program(word, folder))) or not os.path.isfile(
+            path
+        ):
             return None
-        scripts.append(folder / word)
-        return folder / word
+        if in_workspace(word):
+            passed_over.append(word)
+            return None
+        scripts.extend(with_imports(path))
+        return path
 
     if not isinstance(command, str):
         words = [fill(word, values) for word in command]
         argv = [str(script_named(word, index == 0) or word) for index, word in enumerate(words)]
-        return Invocation(argv, argv[:1], scripts=scripts)
+        return Invocation(argv, argv[:1], {}, scripts, passed_over, _absolute(argv))
 
     def locate(found: re.Match[str]) -> str:
         if _quoting_at(command, found.start()):
@@ -71,7 +83,34 @@ def invocation(
 
     located = _SHELL_WORD.sub(locate, command)
     text, env = _fill_shell(located, values)
-    return Invocation(["/bin/sh", "-c", text], [fill(word, values) for word in _programs(located)], env, scripts)
+    return Invocation(
+        ["/bin/sh", "-c", text],
+        [fill(word, values) for word in _programs(located)],
+        env,
+        scripts,
+        passed_over,
+        _absolute(_ABSOLUTE_WORD.findall(located)),
+    )
+
+
+def _may_be_own_program(word: str, folder: Path) -> bool:
+    """By its full path, one in the plan's folder is the plan's own, unless it is part of a toolchain there."""
+    path = Path(word)
+    if not path.is_absolute():
+        return "/" in word
+    return (
+        path.is_relative_to(folder)
+        and not path.parent.with_name("pyvenv.cfg").exists()
+        and "node_modules" not in path.parts
+    )
+
+
+def _absolute(words: Iterable[str]) -> list[Path]:
+    return [
+        Path(word)
+        for word in words
+        if word.startswith("/") and not word.startswith(("/dev/", "/proc/")) and os.path.isfile(word)
+    ]
 
 
 def _programs(command: str) -> Iterator[str]:

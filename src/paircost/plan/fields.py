@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Annotated
 from urllib.parse import urlsplit
 
+from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator
 
 MOST_PAIRS = 100_000
@@ -50,7 +51,7 @@ def _without_secrets(table: dict[str, str]) -> dict[str, str]:
         if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET:
             raise ValueError(
                 f"{name} looks like a secret, and a plan is copied into its lock and its results. "
-                "Name the model key's variable in `key_env`, or have a `setup` hook supply the value"
+                "Name the model key's variable in `key_env`, or have a `setup` hook give it in `headers`"
             )
     return table
 
@@ -64,6 +65,18 @@ def upstream_url(value: str) -> str:
     return value.rstrip("/")
 
 
+def _patterns(patterns: list[str]) -> list[str]:
+    # As a path, "./src" is natural; as a gitignore pattern it would match nothing.
+    anchored = [re.sub(r"^(!?)\.(/|$)", r"\1/", pattern.strip()) for pattern in patterns]
+    anchored = ["*" if pattern == "/" else pattern for pattern in anchored]
+    try:
+        GitIgnoreSpec.from_lines(anchored)
+    except (ValueError, re.error):
+        raise ValueError("must be gitignore patterns, such as src/** or /setup.py") from None
+    return anchored
+
+
+Patterns = Annotated[list[Annotated[str, AfterValidator(_text)]], AfterValidator(_patterns)]
 Name = Annotated[str, AfterValidator(_name)]
 Text = Annotated[str, AfterValidator(_text)]
 Command = Annotated[str | list[str], PlainValidator(_command, json_schema_input_type=str | list[str])]

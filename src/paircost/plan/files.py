@@ -6,6 +6,7 @@ import os
 import stat
 import subprocess
 from collections.abc import Collection, Iterator, Mapping
+from math import inf
 from pathlib import Path
 
 from paircost.errors import BadInputError
@@ -18,7 +19,7 @@ class GitError(BadInputError):
     pass
 
 
-def walk(root: Path, skip: Collection[str] = ()) -> Iterator[tuple[str, os.stat_result]]:
+def walk(root: Path, skip: Collection[str] = (), longest_path: float = inf) -> Iterator[tuple[str, os.stat_result]]:
     """Files, links and folders by relative path, each folder before its content. Links are not followed."""
     pending = [""]
     while pending:
@@ -26,7 +27,7 @@ def walk(root: Path, skip: Collection[str] = ()) -> Iterator[tuple[str, os.stat_
         with os.scandir(os.path.join(root, prefix)) as listing:  # noqa: PTH118
             entries = sorted(listing, key=lambda entry: entry.name)
         for entry in entries:
-            if entry.name in skip:
+            if entry.name in skip or len(prefix) + len(entry.name) > longest_path:
                 continue
             status = entry.stat(follow_symlinks=False)
             if stat.S_ISDIR(status.st_mode):

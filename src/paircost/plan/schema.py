@@ -13,6 +13,7 @@ from paircost.plan.fields import (
     Dollars,
     Environment,
     Name,
+    Patterns,
     Seconds,
     Table,
     Text,
@@ -89,7 +90,7 @@ class Freeze(Table):
     probe: Command
     commit: Text | None = None
     repo: Text | None = None
-    ignore: list[str] = []
+    ignore: Patterns = []
 
     @model_validator(mode="after")
     def _can_compare(self) -> Self:
@@ -127,7 +128,7 @@ class Workload(Table):
     hide: list[Text] = []
     oracle: Text | None = None
     solution: Command | None = None
-    deliver: Annotated[list[Text], Field(min_length=1)] | None = None
+    deliver: Annotated[Patterns, Field(min_length=1)] | None = None
     pairs: Annotated[Count, Field(ge=1)] | None = None
     tasks: Text | None = None
     sample: Annotated[Count, Field(ge=1)] | None = None

@@ -72,8 +72,8 @@ def gate_invocation(command: Command, folder: Path, row: dict[str, str], trees: 
 
 
 def existing(key: str, folder: Path, relative: str) -> Path:
-    path = Path(os.path.normpath(folder / Path(relative).expanduser()))
-    if not path.exists():
+    path = Path(os.path.normpath(folder / os.path.expanduser(relative)))  # noqa: PTH111 (which never raises)
+    if not os.path.exists(path):  # noqa: PTH110
         raise BadInputError(f"{key}: there is no {path}.")
     return path
 

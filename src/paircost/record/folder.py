@@ -80,6 +80,10 @@ class ResultsFolder:
     def trial(self, trial_id: str) -> TrialFolder:
         return TrialFolder(self.path / "trials" / trial_id)
 
+    @property
+    def has_trials(self) -> bool:
+        return (self.path / "trials").is_dir()
+
     def holds_grind(self) -> bool:
         if not self.record.is_file():
             return False

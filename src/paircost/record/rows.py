@@ -120,6 +120,8 @@ class Trial(Row):
     claimed: bool | None = None  # what the agent's answer said of its own success, which decides nothing
     claimed_distance: float | None = None
     sessions: list[str] = []
+    tenant: str | None = None
+    ledger: Literal["unread", "read", "failed"] | None = None  # unless it is read, hidden spend may be missing
     client_version: str | None = None
     treatment_uses: dict[str, int] = {}  # for each plugin, MCP server and skill of the arm
     denied_tools: list[str] = []

@@ -55,12 +55,16 @@ def analysis_findings(analysis: Analysis) -> Iterator[Finding]:
     for row in (*analysis.comparisons, *analysis.pooled):
         yield from _cost_findings(analysis, row, row["workload"] in stopped)
     scored_somewhere = any(arm["scored"] for arm in analysis.arms)
+    baselines = {arm["workload"]: arm for arm in analysis.arms if arm["arm"] == analysis.baseline}
     for arm in analysis.arms:
         if scored_somewhere and (unscored := arm["trials"] - arm["scored"]):
+            baseline = baselines.get(arm["workload"], arm)
             yield Finding(
                 "unscored",
                 f"{subject(analysis, arm)} has {count(unscored, 'unscored trial')}. Such a trial is neither a success "
                 "nor a failure, but its cost counts.",
+                # The arm's own work may be what breaks the gate.
+                against_treatment=unscored > baseline["trials"] - baseline["scored"],
             )
 
 

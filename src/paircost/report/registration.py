@@ -65,7 +65,7 @@ def _freeze(lock: Lock) -> Iterator[str]:
             yield f"The deployed commit is {freeze.commit}. Any other stops the run{but}."
     for arm, version in lock.clients.items():
         yield f"The client of {arm} is {lock.plan.arms[arm].agent} {version}."
-    yield f"The lock holds the prompts, the gates, and the digests of {count(len(lock.files), 'input file or folder')}."
+    yield f"The lock holds the prompts, the gates, and {count(len(lock.files), 'digest')} of files and folders."
 
 
 def _arms(lock: Lock) -> Iterator[Block]:

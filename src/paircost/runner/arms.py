@@ -14,8 +14,6 @@ from paircost.plan.study import Study
 from paircost.runner.clients import find_program
 from paircost.trial.snapshots import Snapshots
 
-_SHORTEST_REAL_KEY = 12
-
 
 def equip(study: Study, name: str, snapshots: Snapshots) -> Equipment:
     arm = study.plan.arms[name]
@@ -33,9 +31,10 @@ def equip(study: Study, name: str, snapshots: Snapshots) -> Equipment:
             raise BadInputError(f"arms.{name}.mcp_servers.{server_name}.command: {first} cannot be run.")
         servers[server_name] = server.model_copy(update={"command": first, "args": rest})
     words = [*program[:1], *(word for command in commands for word in command.programs)]
+    answers = set(study.hidden_paths)
     readable = [
         *(Path(word) for word in words if word.startswith("/")),
-        *(script for command in commands for script in command.scripts),
+        *(script for command in commands for script in command.scripts if script not in answers),
         *plugins,
         *map(study.locate, arm.expose),
     ]
@@ -59,8 +58,4 @@ def routes_of(study: Study, name: str) -> Routes:
         raise BadInputError(
             f"arms.{name}: there is no key. Set {' or '.join(wanted)}, or name a variable in `key_env`."
         )
-    written = study.plan.model_dump_json()
-    for route in routes.values():
-        if route.key and len(route.key) >= _SHORTEST_REAL_KEY and route.key in written:
-            raise BadInputError(f"The plan holds the key that is in {route.key_variables[0]}. Remove it from the plan.")
     return routes

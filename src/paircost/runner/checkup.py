@@ -12,10 +12,11 @@ from paircost.plan.study import Study
 from paircost.plan.tasks import Task
 from paircost.pricing.book import PriceBook
 from paircost.runner.arms import equip, routes_of
-from paircost.runner.clients import check_arms, client_versions, missing_tools
+from paircost.runner.clients import client_versions, missing_tools
 from paircost.runner.forecast import Forecast, forecast
 from paircost.runner.gate_proof import gate_faults
 from paircost.runner.locking import checked_lock
+from paircost.runner.screening import screen
 from paircost.runner.session import open_bench
 from paircost.runner.workers import for_each
 from paircost.trial.bench import Bench
@@ -40,7 +41,7 @@ class Checkup:
 
 
 async def check_study(study: Study, prior: "TrialFrame | None", note: Callable[[str], None]) -> Checkup:
-    check_arms(study)
+    screen(study)
     locked = checked_lock(study, {})
     lock = locked or make_lock(study, {})
     checkup = Checkup(passed=[f"The plan is valid, and {'matches its lock' if locked else 'not yet locked'}."])

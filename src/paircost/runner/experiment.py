@@ -22,6 +22,7 @@ from paircost.runner.locking import (
     checked_lock,
     last_start,
     lock_in_git,
+    refuse_other_arms,
     refuse_other_clients,
     refuse_other_kind,
     refuse_other_lock,
@@ -31,6 +32,7 @@ from paircost.runner.progress import Watcher
 from paircost.runner.rig import open_rig
 from paircost.runner.schedule import chosen_workloads
 from paircost.runner.scheduler import Scheduler
+from paircost.runner.screening import screen
 from paircost.runner.session import Session, open_session
 from paircost.runner.smoke import smoke
 
@@ -58,6 +60,7 @@ class Experiment:
         if len(study.plan.arms) < 2:
             raise BadInputError("arms: an experiment needs at least 2. For this plan, use `paircost grind`.")
         self._workloads = chosen_workloads(study, options.only)
+        screen(study)
         self._clients = ready_clients(study)
         self._stored_lock = None if options.rehearse else checked_lock(study, self._clients)
         self._lock = self._stored_lock or make_lock(study, self._clients)
@@ -72,6 +75,7 @@ class Experiment:
             if last := last_start(session.store):
                 refuse_other_kind(last, self.folder.path, rehearsal=self._options.rehearse, grind=False)
                 refuse_other_lock(last, self._lock, self.folder.path)
+                refuse_other_arms(session.store, self._lock)
                 if last.lock_hash == self._lock.hash:
                     refuse_other_clients(last.clients, self._clients)
             forecasts = {

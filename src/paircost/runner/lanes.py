@@ -74,6 +74,10 @@ class Lane:
                     )
                 done.append((pair, _recorded_outcomes(store, attempt)))
         numbers = {pair.number for pair, _outcomes in done}
+        if any(arm.setup for arm in self._study.plan.arms.values()) and any(n > 0 for n in planned.keys() - numbers):
+            # Each start has new tenants, and a new tenant is cold.
+            done = [(pair, outcomes) for pair, outcomes in done if pair.role != "warmup"]
+            numbers = {number for number in numbers if number > 0}
         self.pending = deque(pair for pair in self.pending if pair.number not in numbers)
         for pair, outcomes in done:
             self.count(pair, outcomes)

@@ -2,31 +2,90 @@
 
 import asyncio
 import json
+import re
 import time
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from decimal import Decimal
+from functools import partial
+from itertools import count as counting
+from itertools import takewhile
+from pathlib import Path
 
+from paircost.agents import AGENTS
+from paircost.agents.base import Equipment, Setting
+from paircost.errors import suggest
+from paircost.meter.line import Line
+from paircost.meter.routes import OWN_APIS, Route
 from paircost.meter.wire.base import UnreadableUsageError, billed_tier, count, table, text
 from paircost.plan.schema import Limits
-from paircost.pricing.book import PriceBook
 from paircost.pricing.card import NoPriceError
 from paircost.pricing.tokens import TOKEN_CLASSES, Tokens, Usage
-from paircost.record.rows import Call, CallState, InvalidReason
-from paircost.runner.hooks import HookError
+from paircost.record.recording import trial_spend
+from paircost.record.rows import Attempt, Call, CallState, InvalidReason, Trial
+from paircost.runner.hooks import HookError, Hooks
 from paircost.runner.rules import Fault
+from paircost.runner.session import Session
+from paircost.runner.workers import for_each
 
 _POLLS_IN_A_QUIET_SPELL = 4
+_LIKE_A_COUNT = re.compile(r"^(?!total).*(token|cache|input|output)", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Ledger:
-    calls: list[Call]
-    fault: Fault | None
+async def settle_ledger(
+    session: Session, hooks: Hooks, workload: str, trial: Trial, metered: Sequence[Call]
+) -> Fault | None:
+    """Put the ledger's calls on record, and charge what they add to the cap. Doing so again does no harm."""
+    command = session.study.plan.arms[trial.arm].ledger
+    assert command
+    variables = {"workload": workload, "arm": trial.arm, "trial": trial.id, "sessions": ",".join(trial.sessions)}
+    fetch = partial(hooks.run, command, **variables, **({"tenant": trial.tenant} if trial.tenant else {}))
+    seen = sum((call.tokens for call in metered if call.state is CallState.COMPLETE), Tokens())
+    usages, fault = await _read_until_settled(fetch, seen, session.study.plan.limits)
+    before = list(session.store.rows(Call, trial_id=trial.id))
+    calls = [
+        Call(id=f"{trial.id}-{number}", trial_id=trial.id, source="ledger", usage=[usage])
+        for number, usage in enumerate(usages)
+    ]
+    for call in calls:
+        try:
+            call.cost_usd = call.held_usd = session.prices.cost(call.usage)
+            call.state = CallState.COMPLETE
+        except NoPriceError as error:
+            call.state, call.error = CallState.UNPRICED, str(error)
+            fault = Fault(InvalidReason.REFUSED, f"The ledger lists a call that cannot be priced. {error}")
+        session.store.save(call)
+    session.budget.settle(Decimal(0), trial_spend([*metered, *calls]).held - trial_spend(before).held)
+    trial.ledger = "failed" if fault else "read"
+    trial.ledger_cost_usd = None if fault else sum((call.cost_usd for call in calls), Decimal(0))
+    session.store.save(trial)
+    return fault
 
 
-async def read_ledger(
-    fetch: Callable[[], Awaitable[str]], trial_id: str, metered: Tokens, prices: PriceBook, limits: Limits
-) -> Ledger:
+async def settle_unread_ledgers(session: Session, hooks: Hooks, equipment: Mapping[str, Equipment]) -> None:
+    """A trial that was cut off has spent too, and its tenant's ledger goes when the tenant does."""
+
+    async def settle(trial: Trial) -> None:
+        metered = list(session.store.rows(Call, trial_id=trial.id, source="meter"))
+        if not metered:
+            trial.ledger = None
+            session.store.save(trial)
+            return
+        folder = session.folder.trial(trial.id)
+        outputs = list(takewhile(Path.exists, map(folder.stdout, counting(1))))
+        line = Line(trial.id, dict.fromkeys(OWN_APIS, Route("")))
+        setting = Setting(equipment[trial.arm], folder.path, folder.path, "", line)
+        trial.sessions = AGENTS[setting.equipment.arm.agent].read(setting, outputs).sessions if outputs else []
+        (attempt,) = session.store.rows(Attempt, id=trial.attempt_id)
+        await settle_ledger(session, hooks, attempt.workload, trial, metered)
+
+    with_ledger = {name for name, arm in session.study.plan.arms.items() if arm.ledger}
+    unread = [trial for trial in session.store.rows(Trial, ledger="unread") if trial.arm in with_ledger]
+    await for_each(unread, settle, session.study.plan.design.concurrency)
+
+
+async def _read_until_settled(
+    fetch: Callable[[], Awaitable[str]], metered: Tokens, limits: Limits
+) -> tuple[list[Usage], Fault | None]:
     """Read until the ledger covers what the client saw and has stopped changing, or the time is up."""
     usages: list[Usage] = []
     started = changed_at = time.monotonic()
@@ -43,16 +102,8 @@ async def read_ledger(
             if fault is None and asked_at - changed_at < limits.ledger_quiet_s:
                 fault = Fault(InvalidReason.COST_UNKNOWN, "The ledger was still changing at `ledger_wait_s`.")
         if fault is None or asked_at - started >= limits.ledger_wait_s + limits.ledger_quiet_s:
-            break
+            return usages, fault
         await asyncio.sleep(limits.ledger_quiet_s / _POLLS_IN_A_QUIET_SPELL)
-    calls = [Call(trial_id=trial_id, source="ledger", state=CallState.COMPLETE, usage=[usage]) for usage in usages]
-    for call in calls:
-        try:
-            call.cost_usd = call.held_usd = prices.cost(call.usage)
-        except NoPriceError as error:
-            call.state, call.error = CallState.UNPRICED, str(error)
-            fault = Fault(InvalidReason.REFUSED, f"The ledger lists a call that cannot be priced. {error}")
-    return Ledger(calls, fault)
 
 
 def _parse(output: str) -> list[Usage]:
@@ -66,8 +117,14 @@ def _parse(output: str) -> list[Usage]:
                 raise UnreadableUsageError("it names no `model`")
             if not entry.keys() & set(TOKEN_CLASSES):
                 raise UnreadableUsageError(f"it has none of {', '.join(TOKEN_CLASSES)}")
+            for name in entry.keys() - set(TOKEN_CLASSES):
+                if _LIKE_A_COUNT.search(name) and type(entry[name]) is int and entry[name]:
+                    raise UnreadableUsageError(
+                        f"`{name}` is no token class. {suggest(name, TOKEN_CLASSES).rstrip('.')}"
+                    )
             tokens = Tokens(*(count(entry, name) for name in TOKEN_CLASSES))
-            usages.append(Usage(model, tokens, billed_tier(text(entry.get("tier"))), count(entry, "web_searches")))
+            tier, searches = billed_tier(text(entry.get("tier"))), count(entry, "web_searches")
+            usages.append(Usage(model, tokens, tier, searches, region=text(entry.get("region"))))
         except (ValueError, RecursionError) as error:
             raise UnreadableUsageError(f"printed a line {number} that is not a call: {error}.") from None
     return usages

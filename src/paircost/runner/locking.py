@@ -2,16 +2,31 @@
 
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from paircost.errors import BadInputError, FreezeBrokenError
+from paircost.errors import BadInputError, FreezeBrokenError, some
 from paircost.plan.files import git
 from paircost.plan.lock import Lock, amended, differences, make_lock, read_lock
+from paircost.plan.schema import Plan
 from paircost.plan.study import Study
 from paircost.record.folder import ResultsFolder
 from paircost.record.rows import Attempt, Start
 from paircost.record.store import Store
 from paircost.runner.clients import client_versions
+
+_ARM_IDENTITY = {
+    "agent",
+    "model",
+    "effort",
+    "cache_ttl",
+    "args",
+    "plugins",
+    "mcp_servers",
+    "skills",
+    "instructions",
+    "cost",
+}
 
 
 def checked_lock(study: Study, clients: Mapping[str, str]) -> Lock | None:
@@ -43,7 +58,7 @@ def amend(study: Study, reason: str, results: ResultsFolder) -> Lock:
         raise BadInputError("--reason: say why the plan changes.")
     pairs = 0
     if results.record.exists():
-        with Store(results.record) as store:
+        with results.claim() as store:  # a plan does not change under a running experiment
             pairs = valid_measured_pairs(store)
     clients = {arm: version for arm, version in locked.clients.items() if arm in study.plan.arms}
     current = make_lock(study, clients | client_versions(study, skip_missing=True), locked)
@@ -76,6 +91,33 @@ def refuse_other_lock(last: Start, lock: Lock, folder: Path) -> None:
             f"{folder} holds results of the lock {last.lock_hash[:12]}, and this plan is neither that nor an "
             f"amendment of it. {advice} another folder with --out."
         )
+
+
+def refuse_other_arms(store: Store, lock: Lock) -> None:
+    """One verdict over two versions of an arm would be about neither."""
+    with_data = {attempt.start_id for attempt in store.rows(Attempt, role="measured") if attempt.invalid_reason is None}
+    for start in (start for start in store.rows(Start) if start.id in with_data and start.lock_hash != lock.hash):
+        before, after = (
+            {name: arm.model_dump(include=_ARM_IDENTITY) for name, arm in plan.arms.items()}
+            for plan in (Plan.model_validate(start.lock["plan"]), lock.plan)
+        )
+        if changed := [name for name in before | after if before.get(name) != after.get(name)]:
+            raise BadInputError(
+                f"arms: {some(changed)} changed after pairs were measured, and one verdict cannot cover both versions. "
+                "Run the amended plan in another folder with --out."
+            )
+
+
+def record_amendment(lock: Lock, results: ResultsFolder) -> None:
+    """So that reports show it at once. A folder that the amended plan cannot go on in is left as it is."""
+    if results.record.exists() and not results.holds_grind():
+        with results.claim() as store, suppress(BadInputError):
+            if (last := last_start(store)) and not last.rehearsal:
+                refuse_other_lock(last, lock, results.path)
+                refuse_other_arms(store, lock)
+                facts = {"lock_hash": lock.hash, "lock": lock.model_dump(mode="json"), "clients": lock.clients}
+                kept = last.model_dump(include={"version", "rehearsal", "plan_path", "sandbox"})
+                store.save(Start.model_validate(kept | facts | {"pairs_before": valid_measured_pairs(store)}))
 
 
 def lock_in_git(study: Study) -> tuple[bool, bool]:

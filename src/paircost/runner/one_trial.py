@@ -1,9 +1,9 @@
 """One trial of a pair: run it, cost it, score it, and put each step on record."""
 
+import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import partial
 
 from paircost.agents import AGENTS
@@ -11,11 +11,9 @@ from paircost.agents.base import Setting
 from paircost.errors import FreezeBrokenError
 from paircost.meter.line import Line
 from paircost.meter.routes import Routes
-from paircost.pricing.tokens import Tokens
-from paircost.record.recording import trial_spend
 from paircost.record.rows import Attempt, CallState, InvalidReason, Trial
 from paircost.runner.fingerprint import fingerprint
-from paircost.runner.ledger import read_ledger
+from paircost.runner.ledger import settle_ledger
 from paircost.runner.rig import Rig
 from paircost.runner.rules import Fault, fault_on_the_wire
 from paircost.runner.schedule import Pair
@@ -24,6 +22,8 @@ from paircost.trial.delivery import withheld_test_runner_files
 from paircost.trial.gates import score_trial
 from paircost.trial.last_line import claim_in, tail_of
 from paircost.trial.processes import in_thread
+
+_FULL_BELOW_BYTES = 256 * 1024
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ def upstreams_of(rig: Rig, workload: str, arm: str) -> set[str]:
 async def run_trial(rig: Rig, pair: Pair, attempt: Attempt, arm_name: str, position: int) -> TrialResult:
     equipment, lease = rig.arms[arm_name].equipment, rig.leases.get((pair.workload, arm_name))
     trial = Trial(attempt_id=attempt.id, arm=arm_name, position=position, model=equipment.arm.model)
+    trial.tenant = lease.tenant if lease else None
+    trial.ledger = "unread" if equipment.arm.ledger and rig.hooks else None
     folder = rig.folder.trial(trial.id)
     workspace = await in_thread(
         partial(rig.bench.new_workspace, trial.id, pair.task, pair.solo.tree if pair.solo else None)
@@ -69,12 +71,14 @@ async def run_trial(rig: Rig, pair: Pair, attempt: Attempt, arm_name: str, posit
         wire_fault = (
             fault_on_the_wire(line, _how_it_ended(rig, trial, ran)) if line.calls or not may_be_silent else None
         )
-        faults = [wire_fault, _arm_fault(rig, trial, line, ran)]
+        faults = [_full_disk(rig), wire_fault, _arm_fault(rig, trial, line, ran)]
         found = [fault for fault in (*faults, ledger_fault) if fault]
         if found:
             worst = next((fault for fault in found if fault.effect), found[0])
             return TrialResult(trial, line, ran.prompts_sent, None, worst)
         score = await score_trial(rig.bench, pair.task, workspace, folder, trial.id)
+        if not score.success and (full := _full_disk(rig)):
+            return TrialResult(trial, line, ran.prompts_sent, None, full)
         score.start_id = rig.start.id
         rig.store.save(score)
         return TrialResult(trial, line, ran.prompts_sent, score.success, None)
@@ -119,23 +123,10 @@ def _write_down(rig: Rig, pair: Pair, trial: Trial, line: Line, ran: AgentRun) -
 
 async def _settle_cost(rig: Rig, pair: Pair, trial: Trial, line: Line) -> Fault | None:
     arm, fault = rig.study.plan.arms[trial.arm], None
-    if arm.ledger and rig.hooks and any(call.state is not CallState.REFUSED for call in line.calls):
-        lease = rig.leases.get((pair.workload, trial.arm))
-        variables = {
-            "workload": pair.workload,
-            "arm": trial.arm,
-            "trial": trial.id,
-            "sessions": ",".join(trial.sessions),
-        }
-        fetch = partial(rig.hooks.run, arm.ledger, **variables, **({"tenant": lease.tenant} if lease else {}))
-        metered = sum((call.tokens for call in line.calls if call.state is CallState.COMPLETE), Tokens())
-        ledger = await read_ledger(fetch, trial.id, metered, rig.prices, rig.bench.limits)
-        spend = trial_spend([*line.calls, *ledger.calls])
-        rig.budget.settle(Decimal(0), spend.held - trial_spend(line.calls).held)
-        for call in ledger.calls:
-            rig.store.save(call)
-        fault = ledger.fault
-        trial.ledger_cost_usd = None if fault else sum((call.cost_usd for call in ledger.calls), Decimal(0))
+    if all(call.state is CallState.REFUSED for call in line.calls):
+        trial.ledger = None
+    if trial.ledger and rig.hooks:
+        fault = await settle_ledger(rig, rig.hooks, pair.workload, trial, line.calls)
     if arm.cost_basis == "ledger" and rig.hooks:
         trial.cost_basis, trial.cost_usd = "ledger", trial.ledger_cost_usd
     elif arm.cost_basis == "client" and trial.client_cost_usd is not None and trial.ending == "exited":
@@ -145,6 +136,16 @@ async def _settle_cost(rig: Rig, pair: Pair, trial: Trial, line: Line) -> Fault 
     if trial.meter_cost_usd is None or not (line.calls or arm.free):
         trial.cost_usd = None
     return fault
+
+
+def _full_disk(rig: Rig) -> Fault | None:
+    """Work that could not be written is no failure of the agent's."""
+    for place in (rig.bench.scratch, rig.folder.path):
+        if shutil.disk_usage(place).free < _FULL_BELOW_BYTES:
+            return Fault(
+                InvalidReason.INTERRUPTED, f"The disk of {place} is full. Make room, and run the same command."
+            )
+    return None
 
 
 def _arm_fault(rig: Rig, trial: Trial, line: Line, ran: AgentRun) -> Fault | None:

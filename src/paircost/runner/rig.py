@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from paircost.agents.base import Equipment
@@ -17,6 +18,7 @@ from paircost.runner.arms import equip, provider_of
 from paircost.runner.backoff import Backoff
 from paircost.runner.freeze import DeployedFreeze, LocalFreeze
 from paircost.runner.hooks import Hooks
+from paircost.runner.ledger import settle_unread_ledgers
 from paircost.runner.proof import ArmProof, proof_for
 from paircost.runner.session import Session
 from paircost.runner.stage import Stage
@@ -70,7 +72,10 @@ async def open_rig(
             name: ReadyArm(each, routes[name], proof_for(each, equipment.values())) for name, each in equipment.items()
         }
         meter = await stack.enter_async_context(running_meter(Accounts(session.prices, session.budget, store.save)))
-        leases = await stack.enter_async_context(Tenants(hooks, store, note).leased(workloads)) if hooks else {}
+        leases: Leases = {}
+        if hooks:
+            catch_up = partial(settle_unread_ledgers, session, hooks, equipment)
+            leases = await stack.enter_async_context(Tenants(hooks, store, note, catch_up).leased(workloads))
         await _preflight(meter, arms, leases, start.rehearsal)
         clients = [Path(equipment[name].program[0]) for name in start.clients]
         yield Rig(

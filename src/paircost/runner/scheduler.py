@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from paircost.errors import StoppedEarlyError
+from paircost.record.rows import Score
 from paircost.runner.interrupts import OUT_OF_TIME
 from paircost.runner.lanes import Lane
 from paircost.runner.one_pair import until_valid
@@ -13,6 +14,7 @@ from paircost.runner.rig import Rig
 from paircost.runner.room import no_room, spendable
 from paircost.runner.schedule import Pair
 from paircost.runner.workers import Job, Workers
+from paircost.trial.gates import last_words
 
 
 class Scheduler:
@@ -44,6 +46,8 @@ class Scheduler:
         self._seconds_in_pairs += time.monotonic() - started
         self._pairs_timed += 1
         lane.count(pair, {each.trial.arm: (each.trial.cost_usd, each.success) for each in result.trials})
+        if lane.finished == 1 and not any(each.success for each in result.trials):
+            self._watcher.note(f"No arm succeeded in {pair}. {_gate_said(self._rig, result.trials[0].trial.id)}")
         if lane.stopped_at:
             self._watcher.note(f"{lane.workload} stops at its planned look after pair {lane.stopped_at}.")
 
@@ -96,3 +100,8 @@ class Scheduler:
         per_pair = self._seconds_per_pair()
         seconds_left = None if per_pair is None else per_pair * -(-left // self._concurrency)
         return Progress(done, done + left, self._rig.budget.spent, self._rig.budget.cap, seconds_left)
+
+
+def _gate_said(rig: Rig, trial_id: str) -> str:
+    (score,) = rig.store.rows(Score, trial_id=trial_id)
+    return " ".join(last_words(rig.folder.trial(trial_id), score).split())

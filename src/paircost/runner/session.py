@@ -73,7 +73,8 @@ async def open_bench(study: Study, lock: Lock, results: Path, *, sandboxed: bool
     upstreams = [arm.upstream for arm in study.plan.arms.values() if arm.upstream]
     scratch = Path(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX)).resolve()
     try:
-        hidden = [study.folder, results, study.default_results, study.rehearsals, *study.private_paths]
+        hidden = [study.folder, results, study.default_results.parent, study.rehearsals, *study.private_paths]
+        hidden += [study.path, study.lock_path, study.registration_path]
         sandbox = await working_sandbox(hidden, design.allow_hosts, scratch, upstreams) if sandboxed else Sandbox()
         snapshots = Snapshots(scratch / "inputs", {path: lock.files[study.shown(path)] for path in study.frozen_paths})
         with Wardens() as wardens:

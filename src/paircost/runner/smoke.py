@@ -49,4 +49,7 @@ def _judge(rig: Rig, result: TrialResult) -> str | None:
         return (
             f"{arm}: the client ended with {result.trial.exit_code} in turn {result.prompts_sent} of {len(_PROMPTS)}."
         )
+    is_client = rig.study.plan.arms[arm].agent != "command"  # any program need not follow a prompt
+    if is_client and not result.fault and not result.success and len(requests) <= len(_PROMPTS):
+        return f"{arm}: {tally}, but no tool was used."
     return None

@@ -1,11 +1,12 @@
 """One disposable tenant for each workload and arm that has a `setup` hook."""
 
 import json
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -37,10 +38,13 @@ Leases = Mapping[tuple[str, str], Lease]
 
 
 class Tenants:
-    def __init__(self, hooks: Hooks, store: Store, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, hooks: Hooks, store: Store, warn: Callable[[str], None], before_teardown: Callable[[], Awaitable[None]]
+    ) -> None:
         self._hooks = hooks
         self._store = store
         self._warn = warn
+        self._before_teardown = before_teardown
         self._arms = hooks.study.plan.arms
         self._live = [tenant for tenant in store.rows(Tenant) if not tenant.torn_down]
 
@@ -66,10 +70,8 @@ class Tenants:
             output = await self._hooks.run(arm.setup, workload=workload, arm=name)
         except HookError as error:
             output, failure = error.output, error
-        printed = None
-        with suppress(ValueError, RecursionError):
-            printed = json.loads(output)
-        if isinstance(printed, dict) and isinstance(tenant := printed.get("tenant"), str) and tenant.strip():
+        printed = _lease_in(output)
+        if isinstance(tenant := printed.get("tenant"), str) and tenant.strip():
             self._adopt(Tenant(workload=workload, arm=name, name=tenant))  # even if the hook then failed
         if failure:
             raise BadInputError(f"arms.{name}.setup {failure}")
@@ -91,6 +93,12 @@ class Tenants:
         self._store.save(tenant)
 
     async def _tear_down_all(self) -> None:
+        try:
+            await self._before_teardown()
+        finally:
+            await self._tear_down_live()
+
+    async def _tear_down_live(self) -> None:
         while self._live:
             tenant = self._live.pop()
             arm = self._arms.get(tenant.arm)
@@ -105,3 +113,12 @@ class Tenants:
             tenant.torn_down = True
             with suppress(RecordWriteError):  # a full disk must not leave the other tenants behind
                 self._store.save(tenant)
+
+
+def _lease_in(output: str) -> dict[str, Any]:
+    """A hook may log before and after its answer, and a tenant that we fail to read is never torn down."""
+    for start in re.finditer(r"(?m)^[ \t]*\{", output):
+        with suppress(ValueError, RecursionError):
+            if "tenant" in (printed := json.JSONDecoder().raw_decode(output, start.end() - 1)[0]):
+                return dict(printed)
+    return {}

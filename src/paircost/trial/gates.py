@@ -37,9 +37,10 @@ async def run_gates(bench: Bench, task: Task, workspace: Workspace, folder: Tria
         shutil.copyfile(folder.answer, answer)
 
     await in_thread(lay_out)
+    named_files = [path for gate in task.gates.values() for path in gate.files]
     score = Score(trial_id=trial_id, success=True, gates=[])
     async with bench.sandbox.confine(
-        Cell(workspace.root, [*task.gate_scripts, *task.dependencies, *_programs(task, workspace)])
+        Cell(workspace.root, [*task.gate_scripts, *named_files, *task.dependencies, *_programs(task, workspace)])
     ) as confinement:
         env = workspace.environment() | confinement.env | {"PAIRCOST_ANSWER": str(answer)}
         for name, gate in task.gates.items():

@@ -1,13 +1,18 @@
 """Private copies of the plan's files, checked against the lock, so that an edit during a run changes no trial."""
 
+import os
+import re
 import shutil
+import stat
 import threading
 from collections.abc import Mapping
 from pathlib import Path
 
 from paircost.errors import BadInputError
-from paircost.plan.files import NOT_CONTENT, digest, git, head_commit
+from paircost.plan.files import NOT_CONTENT, digest, git, head_commit, walk
 from paircost.trial.trees import copy_tree, remove
+
+_EDITABLE_INSTALL = re.compile(r"site-packages/(__editable__[^/]*\.py|[^/]+\.(pth|egg-link))$")
 
 
 class Snapshots:
@@ -35,11 +40,31 @@ def _copy(original: Path, copy: Path) -> Path:
     if not original.is_dir():
         return Path(shutil.copy2(original, copy))
     copy_tree(original, copy, NOT_CONTENT)
+    _refuse_ties_to_original(original, copy)
     if head_commit(original):
         _add_history_up_to_head(original, copy)
     elif (original / ".git").exists():
         git(copy, "init", "--quiet", "--template=")
     return copy
+
+
+def _refuse_ties_to_original(original: Path, copy: Path) -> None:
+    """Through these, a trial would read or change the user's own files in place of its copy."""
+    places = {str(original), str(original.resolve())}
+    for name, status in walk(copy):
+        if stat.S_ISLNK(status.st_mode):
+            target = (copy / name).readlink()
+            if any(map(target.is_relative_to, places)):
+                raise BadInputError(f"{original / name} links into its own folder by a full path. Make it relative.")
+            if Path(os.path.normpath(Path(name).parent / target)).parts[:1] == ("..",):
+                raise BadInputError(f"{original / name} links out of {original}, and would dangle in a copy.")
+        elif stat.S_ISREG(status.st_mode) and _EDITABLE_INSTALL.search(name):
+            pointer = (copy / name).read_text(errors="replace")
+            if any(place in pointer for place in places):
+                raise BadInputError(
+                    f"{original / name} is an editable install, so gates would test {original} and not the agent's "
+                    "work. Keep the virtualenv outside the fixture, with only the dependencies in it."
+                )
 
 
 def _add_history_up_to_head(original: Path, copy: Path) -> None:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import subprocess
 from collections.abc import Collection
 from pathlib import Path
 
@@ -61,6 +62,8 @@ def remove(path: Path) -> None:
     except PermissionError:
         unlock_tree(path)
         shutil.rmtree(path)
+    except RecursionError:
+        subprocess.run(["rm", "-rf", "--", path], check=True)
 
 
 def unlock_tree(root: Path) -> None:

@@ -14,6 +14,7 @@ from paircost.trial.sandbox.toolchains import furnish_home, search_path, toolcha
 from paircost.trial.trees import copy_tree, is_real_folder, place, remove, unlock_tree
 
 Changes = dict[str, Literal["added", "modified", "deleted"]]
+LONGEST_PATH = 700  # characters; macOS allows 1,024 with the folder that it is copied to
 _NOT_WORK = NOT_CONTENT - {".git"}
 
 
@@ -57,7 +58,7 @@ class Workspace:
             copy_tree(self.fixture, self.work)
         else:
             self.work.mkdir()
-        self._untouched = {name: _signature(status) for name, status in walk(self.work, _NOT_WORK)}
+        self._untouched = {name: _signature(status) for name, status in walk(self.work, _NOT_WORK, LONGEST_PATH)}
 
     def discard(self) -> None:
         remove(self.root)
@@ -86,7 +87,11 @@ class Workspace:
 
     def _copy_changes(self, saved: Path) -> Changes:
         saved.mkdir(exist_ok=True)
-        present = dict(walk(self.work, _NOT_WORK)) if is_real_folder(self.root) and is_real_folder(self.work) else {}
+        present = (
+            dict(walk(self.work, _NOT_WORK, LONGEST_PATH))
+            if is_real_folder(self.root) and is_real_folder(self.work)
+            else {}
+        )
         changes: Changes = {name: "deleted" for name in self._untouched if name not in present}
         for name, status in present.items():
             if name not in self._untouched:

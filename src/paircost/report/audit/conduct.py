@@ -1,7 +1,7 @@
 """What agents did with their treatments, and what they were refused."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from paircost.errors import BadInputError, some
@@ -21,9 +21,18 @@ def add_conduct(report: Report, recording: Recording) -> None:
             used_in = sum(map(bool, uses))
             rows.append({"arm": arm, "treatment": name, "trials": len(uses), "used_in": used_in, "uses": sum(uses)})
             if not used_in:
-                message = f"{name} was loaded in {arm}, and the model called it in none of {count(len(uses), 'trial')}."
+                message = f"{name} was loaded in {arm}, and used in none of {count(len(uses), 'trial')}."
                 report.findings.append(Finding("treatment_unused", message))
         report.findings += _findings(arm, trials)
+    outcomes: defaultdict[str, set[bool | None]] = defaultdict(set)
+    for each in recording.trials:
+        if each.counts and each.score:
+            outcomes[each.attempt.workload].add(each.score.success)
+    if hopeless := [workload for workload, seen in outcomes.items() if True not in seen]:
+        message = (
+            f"No trial succeeded in {some(hopeless)}. Read a gate's output, and prove the gates with a `solution`."
+        )
+        report.findings.append(Finding("nothing_succeeded", message))
     if rows:
         cells = [[row["arm"], row["treatment"], f"{row['used_in']}/{row['trials']}", str(row["uses"])] for row in rows]
         report.sections += [

@@ -21,6 +21,7 @@ def add_provenance(report: Report, recording: Recording) -> None:
     first = _start_of_first_pair(recording)
     report.data["lock"] = {
         "hash": recording.starts[-1].lock_hash,
+        "hash_at_first_pair": first.lock_hash,
         "committed_before_first_pair": first.lock_committed,
         "pushed_before_first_pair": first.lock_pushed,
     }
@@ -61,7 +62,9 @@ def _facts(recording: Recording, first: Start) -> Iterator[str]:
             if first.lock_committed
             else "not committed"
         )
-        yield f"Lock {recording.starts[-1].lock_hash[:12]}. The lock was {state} before the first pair."
+        yield f"Lock {first.lock_hash[:12]} was {state} before the first pair."
+        if recording.starts[-1].lock_hash != first.lock_hash:
+            yield f"It was amended later, to {recording.starts[-1].lock_hash[:12]}."
     yield f"Sandbox: {', '.join(dict.fromkeys(start.sandbox for start in recording.starts))}."
     for arm, trials in recording.counted_by_arm.items():
         versions = dict.fromkeys(start.clients[arm] for start in recording.starts if arm in start.clients)

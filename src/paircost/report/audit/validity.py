@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from decimal import Decimal
 
 from paircost.record.recording import Recording
-from paircost.record.rows import Call
+from paircost.record.rows import Call, CallState
 from paircost.report.blocks import Heading, Table
 from paircost.report.figures import NONE, count, dollars
 from paircost.report.model import Finding, Report
@@ -24,7 +24,16 @@ def add_validity(report: Report, recording: Recording) -> None:
                 f"drop features and go on. The first said: {(calls[0].error or '')[:200]}"
             )
             report.findings.append(Finding("upstream_400", message, against_treatment=True))
+    if unread := sum(each.trial.ledger in ("unread", "failed") for each in recording.trials):
+        message = f"The ledger of {count(unread, 'trial')} was not read whole, so the spend may be higher than shown."
+        report.findings.append(Finding("ledger_unread", message))
     for arm, trials in recording.counted_by_arm.items():
+        rejected = [call for each in trials for call in each.calls if call.state is CallState.REJECTED]
+        if others := [call for call in rejected if not (call.is_bad_request or call.is_upstream_error)]:
+            message = (
+                f"The upstream rejected {count(len(others), 'request')} of {arm}, the first with {others[0].status}."
+            )
+            report.findings.append(Finding("upstream_rejected", message, against_treatment=True))
         if recovered := sum(call.is_upstream_error for each in trials for call in each.calls):
             message = f"{arm} recovered from {count(recovered, 'upstream error')} in trials that count."
             report.findings.append(Finding("upstream_error_recovered", message))

@@ -1,0 +1,44 @@
+"""Making sure that no real key is where an agent, a lock or a record would get a copy."""
+
+import mmap
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from paircost.errors import BadInputError
+from paircost.meter.routes import USUAL_KEYS
+from paircost.plan.files import NOT_CONTENT, walk
+from paircost.plan.study import Study
+
+_SHORTEST_REAL_KEY = 12
+
+
+def refuse_copies_of_keys(study: Study) -> None:
+    named = [arm.key_env for arm in study.plan.arms.values() if arm.key_env]
+    variables = (*named, *(variable for usual in USUAL_KEYS.values() for variable in usual))
+    keys = {
+        os.fsencode(key): name
+        for name in variables
+        if len(key := os.environ.get(name, "").strip()) >= _SHORTEST_REAL_KEY
+    }
+    if not keys:
+        return
+    rows = [task.features for tasks in study.tasks.values() for task in tasks]
+    written = f"{study.plan.model_dump_json()}{rows}".encode()
+    if variable := next((name for key, name in keys.items() if key in written), None):
+        raise BadInputError(f"The plan holds the key that is in {variable}. Remove it from the plan.")
+    for path in _files_that_trials_read(study):
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            if variable := next((name for key, name in keys.items() if content.find(key) >= 0), None):
+                raise BadInputError(
+                    f"{study.shown(path)} holds the key that is in {variable}. A trial could read it and print it "
+                    "into the record. Take it out of that folder."
+                )
+
+
+def _files_that_trials_read(study: Study) -> Iterator[Path]:
+    for root in study.frozen_paths:
+        if root.is_dir():  # a script is the user's own program, and a hook may well need the key
+            files = ((name, status) for name, status in walk(root, NOT_CONTENT) if stat.S_ISREG(status.st_mode))
+            yield from (root / name for name, status in files if status.st_size)
