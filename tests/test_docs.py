@@ -1,16 +1,22 @@
 """The manual's plans, probes, query and links work as written."""
 
 import re
+import shlex
 import sqlite3
 import subprocess
+import sys
 import tomllib
 from contextlib import closing
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
 from aiohttp import web
 from support.project import need
+from support.upstream import message
+from typer.main import get_command
 
+from paircost.cli import app
 from paircost.plan.ladder import Ladder
 from paircost.plan.schema import Plan
 
@@ -39,6 +45,32 @@ def test_plans_are_valid_and_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", linked.read_text())
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_every_command_exists_and_takes_the_options_shown(page):
+    commands = get_command(app).commands
+    text = re.sub(r"\\\n", "", "".join(blocks(page, "sh")))
+    shown = re.findall(r"(?m)^(?:\w+=\S+ )*paircost (\w+)(.*)", text) + re.findall(
+        r"`paircost (\w+)([^`]*)`", page.read_text()
+    )
+    for name, rest in shown:
+        known = {option for parameter in commands[name].params for option in parameter.opts} | {"--help"}
+        words = takewhile(lambda word: word not in ("--", "|", ">", "&&"), shlex.split(rest, comments=True))
+        assert {word.split("=")[0] for word in words if word.startswith("--")} <= known, (name, rest)
+
+
+@pytest.mark.parametrize(("tokens", "solves", "passes"), [(900, True, True), (2000, True, False), (500, False, False)])
+def test_the_ci_recipe_fails_when_cost_goes_up_or_success_down(project, tokens, solves, passes):
+    need("jq", "install it with the system's package manager")
+    project.upstream.answer_calls(
+        lambda n, seen: message(input_tokens=n + (tokens if seen.json["arm"] == "new" else 1000), output_tokens=0)
+    )
+    project.agent(f"call(); (ARM == 'plain' or {solves}) and solve()")
+    project.plan(design={"pairs": 3})
+    project.env["PATH"] = f"{Path(sys.executable).parent}:{project.env['PATH']}"
+    assert (probe(project, blocks("docs/ci.md", "sh")[0]) is not None) == passes
+    assert "Cost per trial" in (project.path / "cost.md").read_text()
 
 
 def test_the_query_recomputes_the_means(project):
