@@ -133,3 +133,9 @@ def test_the_repeats_of_each_task_start_with_each_arm_equally_often(project):
     assert pairs[-1].task.prompts == ["Fix b of size 2."]
     for task in "ab":
         assert sorted(order_in_pair("xyz", pair.number)[0] for pair in pairs[2:] if pair.task.id == task) == list("xyz")
+
+
+def test_a_backlog_serves_as_a_pool_with_its_ids_as_they_were(project):
+    project.write("pool.csv", "task,size\n'=stuck,1\n'quoted,2\n")
+    project.plan(**POOL)
+    assert [task.id for task in load_study(project.path).tasks["fix"]] == ["=stuck", "'quoted"]

@@ -29,7 +29,9 @@ def check(
     checkup = run_until_interrupted(check_study(study, prior, ProgressDisplay(rehearsal=False).note), "Interrupted.")
     usd_per_pair = {name: forecast.usd_per_pair for name, forecast in checkup.forecasts.items()}
     passed = [Paragraph(line, "item") for line in checkup.passed]
-    print_blocks([Heading(study.plan.name, 1), *passed, *power_blocks(study, usd_per_pair, prior)])
+    print_blocks(
+        [Heading(study.plan.name, 1), *passed, *([] if study.plan.grind else power_blocks(study, usd_per_pair, prior))]
+    )
     if faults := checkup.faults:
         rest = [f"and {len(faults) - _MOST_FAULTS_SHOWN:,} more."] if len(faults) > _MOST_FAULTS_SHOWN else []
         raise CheckFailedError("\n- ".join(["The check failed:", *faults[:_MOST_FAULTS_SHOWN], *rest]))

@@ -35,6 +35,8 @@ class Store:
             self._create()
         elif version != FORMAT_VERSION:
             self._db.close()
+            if version == 0:
+                raise BadInputError(f"No run has started in {path.parent}.")
             raise BadInputError(
                 f"{path} is in record format {version}, and this paircost reads format {FORMAT_VERSION}."
                 + (" Upgrade paircost." if version > FORMAT_VERSION else "")

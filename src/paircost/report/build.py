@@ -27,7 +27,7 @@ def build_report(frame: TrialFrame, choices: Choices = _AS_REGISTERED) -> Report
     if unfinished(analysis):
         report.summary.append(Paragraph("INCOMPLETE: fewer pairs than planned, so the answer may change.", "strong"))
     report.summary += headlines(analysis)
-    if frame.registration is None and choices.baseline is None:
+    if frame.registration is None and choices.baseline is None and analysis.baseline != "baseline":
         report.summary.append(Paragraph(f"{analysis.baseline} is taken as the baseline; --baseline names another."))
     report.findings += [Finding(kind, message) for kind, message in frame.findings]
     report.findings += analysis_findings(analysis)

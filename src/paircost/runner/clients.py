@@ -63,7 +63,6 @@ def find_program(study: Study, name: str) -> list[str]:
 
 def ready_clients(study: Study) -> dict[str, str]:
     """The clients' versions, once every arm and workload is known to be able to start."""
-    check_arms(study)
     if missing := [fault for workload in study.tasks for fault in missing_tools(study, workload)]:
         raise BadInputError("\n".join(missing))
     for name in study.plan.arms:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from paircost.errors import BadInputError
 from paircost.tabular.files import read_bytes
+from paircost.tabular.formulas import unguard
 from paircost.tabular.reader import parse_table
 from paircost.tabular.table import plain_name
 
@@ -14,7 +15,8 @@ TOTAL_LABEL = re.compile(r"(Grand )?Totals?:?|(GRAND )?TOTALS?:?")
 def read_rows(path: Path) -> list[dict[str, str]]:
     """Every cell as it was written, under its column's name in lower case, with `_` for a space.
 
-    A blank cell is an empty string. The header is the line that names a `task` column.
+    A blank cell is an empty string, and an apostrophe that keeps a cell from being a formula is taken off.
+    The header is the line that names a `task` column.
     """
     table = parse_table(read_bytes(path), path, expected={"task"})
     headers: dict[str, str] = {}
@@ -22,7 +24,10 @@ def read_rows(path: Path) -> list[dict[str, str]]:
         if (other := headers.setdefault(plain_name(header), header)) != header:
             raise BadInputError(f"{path} has the columns {other!r} and {header!r}, which are one name. Rename one.")
     headers = dict(sorted(headers.items()))  # so that moving a column changes no lock
-    rows = [dict(zip(headers, cells, strict=True)) for cells in zip(*map(table.column, headers.values()), strict=True)]
+    rows = [
+        dict(zip(headers, map(unguard, cells), strict=True))
+        for cells in zip(*map(table.column, headers.values()), strict=True)
+    ]
     if table.separator and _looks_like_totals([cell for cell in rows[-1].values() if cell]):
         raise table.error(len(rows) - 1, "this looks like a row of totals. Remove it, or move it up if it is a task.")
     return rows

@@ -22,6 +22,7 @@ from paircost.runner.interrupts import deadline_after, until
 from paircost.runner.locking import last_start, refuse_other_kind
 from paircost.runner.progress import Watcher
 from paircost.runner.rig import open_rig
+from paircost.runner.screening import screen
 from paircost.runner.session import Session, open_session
 
 
@@ -72,6 +73,7 @@ async def grind(study: Study, folder: ResultsFolder, options: GrindOptions, watc
         while True:
             study, pool = fresh, pool_of(fresh)
             watch = _PoolWatch(study, pool, watcher)
+            screen(study)
             ladder, clients = ladder_of(study, pool, options.ladder), ready_clients(study)
             routes = None if options.rehearse else {name: routes_of(study, name) for name in study.plan.arms}
             lock = make_lock(study, clients, _earlier_lock(folder, options.rehearse, pool))
