@@ -27,7 +27,7 @@ def published_blocks(bundle: Bundle) -> list[Block]:
         *[Paragraph(REHEARSAL, "strong")] * bundle.manifest.rehearsal,
         Paragraph(f"Wrote {bundle.folder.path}, with {count(len(bundle.recording.trials), 'trial')}.", "strong"),
         *_gaps(bundle),
-        Paragraph(f"Locked as {bundle.lock.hash}"),
+        Paragraph(f"Plan {bundle.lock.hash}"),
         Paragraph(f"Of your own words, it holds {public}."),
     ]
 
@@ -66,7 +66,7 @@ def _lineage(bundle: Bundle, registered: str | None) -> Iterator[Block]:
         if number:
             yield Paragraph(f"Amendment {number}: {bundle.lock.amendments[number - 1].reason}")
             yield from (Paragraph(change, "item") for change in bundle.changes[number - 1] or ["withheld text"])
-        yield Paragraph(f"{'Amended to' if number else 'Locked as'} {lock_hash}")
+        yield Paragraph(f"{'Amended to' if number else 'Hash'} {lock_hash}")
     if registered is None:
         text = "Not compared with a pre-registration, so the plan may have been swapped. Give one with --registered."
     elif later := len(lineage) - 1 - lineage.index(registered):
