@@ -9,9 +9,10 @@ import pytest
 
 from paircost.errors import BadInputError
 from paircost.plan.lock import make_lock, read_lock, write_lock
-from paircost.plan.public_lock import is_withheld, public_form
+from paircost.plan.public_lock import hash_of, is_withheld, public_form
 from paircost.plan.study import load_study
-from paircost.runner.locking import checked_lock
+from paircost.record.folder import ResultsFolder
+from paircost.runner.locking import amend, checked_lock
 
 
 @pytest.fixture
@@ -188,3 +189,16 @@ def test_treatments_hooks_and_the_answers_are_withheld(project):
     freeze = {"probe": "echo canary", "commit": "canary", "repo": "canary-repo", "ignore": ["canary"]}
     project.plan(workloads={"fix": answers}, freeze=freeze, grind={"check": "echo canary"})
     assert "canary" not in json.dumps(public(project)).lower()
+
+
+def test_a_lock_from_before_a_key_was_added_is_recorded_and_amended_under_its_own_hash(locked):
+    path = locked.path / "plan.lock.json"
+    stored = json.loads(path.read_text())
+    del stored["plan"]["limits"]["hook_timeout_s"]
+    stored["hash"] = hash_of(public_form(stored))
+    path.write_text(json.dumps(stored))
+    assert checked_lock(load_study(locked.path), {}).model_dump(mode="json") == stored
+
+    locked.plan(design={"pairs": 3})
+    write_lock(amend(load_study(locked.path), "More.", ResultsFolder(locked.results)), path)
+    assert read_lock(path).earlier_versions == [public_form(stored)]

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer
 
 from paircost.errors import BadInputError
 from paircost.plan.files import digest
@@ -45,6 +46,12 @@ class Lock(BaseModel):
     clients: dict[str, str]
     amendments: list[Amendment] = []
     earlier_versions: list[Json] = []  # the public form before each amendment, since no run need have recorded it
+    _as_read: Json | None = None
+
+    @model_serializer(mode="wrap", when_used="json")
+    def _as_hashed(self, dump: SerializerFunctionWrapHandler) -> Any:
+        """A newer paircost fills in keys that the file lacks, and with them it would no longer match its hash."""
+        return self._as_read or dump(self)
 
     @property
     def lineage(self) -> list[str]:
@@ -52,9 +59,10 @@ class Lock(BaseModel):
         return [*(amendment.previous_hash for amendment in self.amendments), self.hash]
 
     def sealed(self) -> "Lock":
-        stored = self.model_dump(mode="json")
-        salt = self.salt or new_salt(stored)
-        return self.model_copy(update={"salt": salt, "hash": hash_of(public_form(stored | {"salt": salt}))})
+        lock = Lock(**dict(self))
+        lock.salt = lock.salt or new_salt(lock.model_dump(mode="json"))
+        lock.hash = hash_of(public_form(lock.model_dump(mode="json")))
+        return lock
 
 
 def make_lock(study: Study, clients: Mapping[str, str], earlier: Lock | None = None) -> Lock:
@@ -146,7 +154,9 @@ def read_lock(path: Path) -> Lock | None:
         raise BadInputError(f"{path} is in lock format {stored_version}; this paircost reads format {FORMAT_VERSION}.")
     if not _matches(stored, stored_hash):
         raise BadInputError(f"{path} was edited: it no longer matches its hash. Restore it, then use `paircost amend`.")
-    return validated(Lock, stored, path)
+    lock = validated(Lock, stored, path)
+    lock._as_read = stored
+    return lock
 
 
 def write_lock(lock: Lock, path: Path) -> None:
