@@ -38,6 +38,14 @@ def test_hidden_paths_stay_hidden_inside_a_system_folder_and_named_ones_are_show
     assert machine.contents(*hidden, *shown, readable=["plan/agent.py", "tmp/scratch/inputs/1/plugin"]) == shown
 
 
+def test_the_built_in_workloads_answers_are_hidden_inside_the_installation(machine):
+    as_system_folder(machine, "site")
+    machine.patch.setattr(view, "SOURCES", machine.root / "site/builtin")
+    for name in ("site/builtin/fixes.py", "site/other.py"):
+        machine.write(name)
+    assert machine.contents("site/builtin/fixes.py", "site/other.py") == ["site/other.py"]
+
+
 def test_exposing_the_plans_folder_shows_no_oracle_results_or_history(machine):
     machine.hidden += [machine.root / name for name in ("plan/tasks/oracle", "plan/results", "plan/gate.sh")]
     names = ["plan/lib.py", "plan/tasks/oracle/test", "plan/results/db", "plan/gate.sh", "plan/.git/HEAD"]

@@ -14,6 +14,7 @@ from paircost.errors import BadInputError
 from paircost.trial.sandbox.base import Cell
 from paircost.trial.sandbox.programs import Needs
 from paircost.trial.sandbox.toolchains import search_path, toolchain_folders
+from paircost.workloads.builtin.variant import SOURCES
 
 MOST_RULES = 2_000
 _SETTINGS = Path("/etc")
@@ -62,6 +63,7 @@ class Files:
             if os.path.realpath(searched) not in self._private:
                 self._common.add_search_folder(Path(searched))
         self._secrets = {*_credentials(self._common.paths), *_closed_to_others(_SETTINGS.resolve())}
+        self._secrets.add(os.path.realpath(SOURCES))  # the built-in workloads' answers are installed with paircost
 
     def view(self, cell: Cell) -> View:
         """On one path, hiding beats what a program is thought to need, and what the cell names beats hiding."""
