@@ -122,3 +122,11 @@ def test_odd_trials_are_drawn_inside_their_charts(changes, repeats, margin):
     page = to_html(build_report(frame, Choices(equivalence_margin_pct=margin)), frame)
     assert all(0 <= float(place) <= 100 for place in re.findall(r' (?:c?[xy][12]?|width)="([^"]*)%"', page))
     assert page.count('class="line"') == 20
+
+
+def test_the_ladder_command_draws_the_frontier(project):
+    rows = [f"t{task},dear,1,1\nt{task},cheap,0.1,{task % 2}\n" for task in range(20)]
+    project.write("runs.csv", "task,arm,cost_usd,success\n" + "".join(rows))
+    project.cli("ladder", "runs.csv", "--html", "ladder.html")
+    assert "<title>the ladder: 100.0% at $0.600</title>" in (project.path / "ladder.html").read_text(encoding="utf-8")
+    assert "overwrite the source" in project.cli("ladder", "runs.csv", "--html", "runs.csv", status=2).stderr

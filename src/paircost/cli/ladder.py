@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from paircost.cli.report import HtmlOption, check_destinations, write_page
 from paircost.cli.source_options import (
     ColumnOption,
     InputShareOption,
@@ -36,6 +37,7 @@ def ladder(
         Path | None, typer.Option(metavar="FILE", help="Fit nothing: give this ladder's result on SOURCE.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with numbers unrounded.")] = False,
+    html: HtmlOption = None,
     column: ColumnOption = None,
     prices: PricesOption = None,
     model: ModelOption = None,
@@ -56,12 +58,19 @@ def ladder(
         raise BadInputError("--replay fits nothing, so it takes neither --features nor --save.")
     if save:
         _check_destination(save)
+    if html and save and html.resolve() == save.resolve():
+        raise BadInputError(f"--save and --html both name {html}. Give each a file of its own.")
+    check_destinations({"--html": html}, [*sources, *filter(None, [replay, prices])])
     given = read_ladder(replay) if replay else None
     frame = decided_by_last_gate(load_sources(sources, source_options(column, prices, model, input_share)))
     result = study.replay(frame, given, rate, gate_cost) if given else study.fit(frame, names, rate, gate_cost)
     if save and not result.out_of_reach:
         save.write_text(f"# {REHEARSAL}\n" * frame.rehearsal + ladder_text(result.ladder), encoding="utf-8")
         print(f"Saved {save}.", file=sys.stderr)
+    if html:
+        from paircost.report.html import ladder_to_html
+
+        write_page(html, ladder_to_html(frame, result))
     if as_json:
         print(json.dumps(ladder_json(frame, result), indent=2, allow_nan=False))
     else:

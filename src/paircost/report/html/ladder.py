@@ -75,7 +75,10 @@ def _frontier(study: Study) -> Plots | None:
     lines = [Line(start, end, "trend") for start, end in pairwise(steps)]
     keys = list(dict.fromkeys(key for key, _, _ in points))
     title = "Success against cost" + ", on held-out tasks" * bool(study.folds)
-    caption = "Up and to the left is better." + left_out(len(points), len(policies), "policies; the rest are not known")
+    caption = "Up and to the left is better."
+    if any(figures["unknown_share"] for _, _, figures in policies):
+        caption += " Where the record has gaps, a mark is at the safe end of its range."
+    caption += left_out(len(points), len(policies), "policies; the rest are not known")
     return Plots([Plot(title, x, y, marks, lines, keys)], caption)
 
 
