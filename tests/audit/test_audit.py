@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.upstream import message
+from support.upstream import error, message
 
 from paircost.agents.claude_code_log import read_log
 from paircost.analysis.breakdown import Bill, break_down
@@ -126,3 +126,13 @@ def test_with_two_starts_the_share_is_the_squared_correlation(trials):
         assert share is None
     else:
         assert share == pytest.approx(np.corrcoef(starts, costs)[0, 1] ** 2 if len(set(starts)) == 2 else 0, abs=1e-9)
+
+
+def test_two_runs_joined_are_exploratory_and_keep_their_baseline_and_findings(project):
+    project.upstream.answer_calls(lambda number, _seen: error(400) if number == 1 else None)
+    project.plan(baseline="new")
+    project.run("--out", "one")
+    project.run("--out", "two")
+    report = json.loads(project.cli("report", "one", "two", "--json", "--strict", status=1).stdout)
+    assert (report["exploratory"], report["baseline"], report["comparisons"][0]["n"]) == (True, "new", 4)
+    assert "upstream_400" in messages(report)

@@ -135,6 +135,9 @@ def _baseline(frame: TrialFrame, arms: list[str], chosen: str | None) -> str:
         return chosen
     if frame.registration:
         return frame.registration.baseline
+    registered = {run.registration.baseline for run in frame.joined_runs if run.registration}
+    if len(registered) == 1 and registered <= set(arms):
+        return registered.pop()
     usual = [arm for arm in arms if arm.lower() in _BASELINE_NAMES]
     if len(usual) == 1:
         return usual[0]
@@ -145,7 +148,7 @@ def _baseline(frame: TrialFrame, arms: list[str], chosen: str | None) -> str:
 
 def _departures(frame: TrialFrame, baseline: str, design: Design, metric: Metric) -> list[str]:
     if (plan := frame.registration) is None:
-        return []
+        return ["it joins a run with other results"] if frame.joined_runs else []
     registered: dict[str, Any] = {"baseline": plan.baseline, "metric": "cost", **dict(plan.design)}
     used: dict[str, Any] = {"baseline": baseline, "metric": metric, **dict(design)}
     changed = [

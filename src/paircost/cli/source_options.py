@@ -12,7 +12,7 @@ Sources = Annotated[
     list[Path],
     typer.Argument(
         metavar="SOURCE...",
-        help="Results folders, tables (CSV, TSV, JSON Lines, Parquet), or the output of Harbor, Inspect or promptfoo.",
+        help="Results folders, bundles, tables (CSV, JSON Lines, Parquet), or Harbor, Inspect or promptfoo output.",
     ),
 ]
 ColumnOption = Annotated[

@@ -1,5 +1,7 @@
 """A frame of trials as a report."""
 
+from dataclasses import replace
+
 from paircost.analysis.analyse import Choices, analyse
 from paircost.analysis.scores import decided_by_last_gate
 from paircost.report.audit import add_audit
@@ -41,4 +43,10 @@ def build_report(frame: TrialFrame, choices: Choices = _AS_REGISTERED) -> Report
     add_spend(report, frame)
     if frame.recording and frame.prices:
         add_audit(report, frame.recording, frame.prices)
+    for run in frame.joined_runs:
+        if run.recording and run.prices:
+            alone = Report(run.name, run.rehearsal, analysis)
+            add_audit(alone, run.recording, run.prices)
+            report.findings += [replace(each, message=f"{run.name}: {each.message}") for each in alone.findings]
+            report.summary += [block for block in alone.summary if block not in report.summary]
     return report

@@ -64,6 +64,7 @@ class TrialFrame:
     recording: Recording | None = None  # when re-priced, it holds the new costs
     prices: PriceBook | None = None  # the cards behind the costs of the recording's calls
     exported_plan: Registration | None = None  # for the CSV that `trials` wrote from a results folder
+    joined_runs: "Sequence[TrialFrame]" = ()  # the registered runs among several sources
 
     @property
     def registration(self) -> Registration | None:

@@ -54,6 +54,7 @@ def _joined(parts: list[TrialFrame]) -> TrialFrame:
         parts[0].rehearsal,
         [*(finding for part in parts for finding in part.findings), *findings],
         exported_plan=parts[0].exported_plan if len(parts) == 1 else None,
+        joined_runs=[part for part in parts if part.registration and len(parts) > 1],
     )
 
 
