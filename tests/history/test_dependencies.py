@@ -78,6 +78,7 @@ def test_prepared_once_and_seen_by_sandboxed_agents_and_gates(app, project):
             open(".venv/{packages}/cheat.pth", "w").write("import os; os._exit(0)")
     """)
     project.plan(design={"sandbox": "auto"}, workloads={"fix": None, "history": workload})
+    project.both_arms(expose=[str(project.path)])  # which holds the original repository
     for name in ("plan.toml", "agent.py"):
         shutil.copy(project.path / name, app.pool)
     project.cli("run", "app-tasks/plan.toml")
@@ -86,10 +87,12 @@ def test_prepared_once_and_seen_by_sandboxed_agents_and_gates(app, project):
     assert (project.path / "runs").read_text() == "once\n"
 
 
-def test_an_installed_copy_of_the_fix_drops_the_commit(app):
+def test_an_installed_copy_of_the_fix_drops_the_commit(app, project):
     python_project(app, "calc")
     app.commit("Go on", {"calc/__init__.py": f"{FIXED}# later\n"})
-    install(app, app.path / ".venv", {"calc/__init__.py": f"{FIXED}# later\n"})
+    copy = {"calc/__init__.py": f"{FIXED}# later\n", "calc-1.dist-info/direct_url.json": '"file://{tree}"'}
+    install(app, project.path / "elsewhere", copy | {"calc-1.dist-info/METADATA": ""})
+    project.env["PATH"] = f"{project.path}/elsewhere/bin:{project.env['PATH']}"
     done = app.tasks(RUN, status=1)
     assert "the dependencies hold a copy of its code" in done.stdout
     assert "Install the project as editable" in done.stderr

@@ -25,7 +25,7 @@ def tasks(
         str | None,
         typer.Option(metavar="COMMAND", help="Installs the dependencies, once. Default: copy those that REPO has."),
     ] = None,
-    tests: Annotated[
+    test_path: Annotated[
         list[str] | None,
         typer.Option(
             metavar="PATTERN", help="Which paths are tests, as in .gitignore. Repeatable. Default: the usual."
@@ -44,7 +44,7 @@ def tasks(
     from paircost.runner.interrupts import run_until_interrupted
     from paircost.tabular.printable import printable
 
-    request = Request(repository, test, out, prepare, tests or [], count, commits, not no_sandbox)
+    request = Request(repository, test, out, prepare, test_path or [], count, commits, not no_sandbox)
     result = run_until_interrupted(harvest(request, ProgressDisplay(rehearsal=False).note), "Interrupted.")
     _print_yield(result)
     if result.kept:

@@ -21,6 +21,7 @@ from paircost.trial.trees import copy_tree, is_real_folder, lay_over, place
 _PREPARE_TIMEOUT_S = 3600
 _FOLDERS = re.compile(r"(.*/)?(node_modules|vendor(/bundle)?)")
 _GENERATED = re.compile(r"(.*/)?_?version\.py")  # by setuptools-scm and its like
+_TRACES = ("*.pth", "*.py", "*.dist-info/direct_url.json")
 _LEAST_BYTES_OF_A_COPY = 20
 _POINT_ELSEWHERE = ("VIRTUAL_ENV", "CONDA_PREFIX", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
@@ -105,9 +106,8 @@ def _installations(tree: Path, untracked: list[str]) -> Mapping[str, Path]:
 
 
 def _active_virtualenvs(tree: Path) -> Iterator[Path]:
-    """One that lies elsewhere, as Poetry's do, and has this project installed as editable."""
-    for prefix in (Path(folder).parent for folder in search_path()):
-        if is_virtualenv(prefix):
-            hooks = (each for each in prefix.glob("lib/python*/site-packages/*") if each.suffix in (".pth", ".py"))
-            if any(mentions(hook, tree) for hook in hooks):
-                yield prefix.resolve()
+    """One that lies elsewhere, as Poetry's do, and has this project installed."""
+    for prefix in filter(is_virtualenv, (Path(folder).parent for folder in search_path())):
+        traces = (each for name in _TRACES for each in prefix.glob(f"lib/python*/site-packages/{name}"))
+        if any(mentions(trace, tree) for trace in traces):
+            yield prefix.resolve()

@@ -5,6 +5,7 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from pathlib import Path
 
 from paircost.errors import BadInputError, some
@@ -95,7 +96,7 @@ async def _fill(
     dependencies = await _dependencies(request, history, result.folder, scratch, wardens, note)
     roles = Roles(request.test_patterns, request.test, dependencies.entries)
     table = layout.workload_table(request.repository, request.test, dependencies, roles.deliver)
-    bench = Bench(scratch, Limits(cap_usd=1), Snapshots(scratch, {}), wardens, sandbox)
+    bench = Bench(scratch, Limits(cap_usd=Decimal(1)), Snapshots(scratch, {}), wardens, sandbox)
     prover = _Prover(result.folder, history, dependencies, Workload.model_validate(table), bench)
     commits = history.commits(request.commits)
     try:

@@ -59,7 +59,7 @@ class Roles:
 
     def __init__(self, test_patterns: Sequence[str], test_command: str, dependencies: Sequence[str]) -> None:
         if wrong := [pattern for pattern in test_patterns if not re.fullmatch(r"[^!#\s].*[^\\]|\w", pattern)]:
-            raise BadInputError(f"--tests: {wrong[0]!r} must be a gitignore-style pattern, and not a negated one.")
+            raise BadInputError(f"--test-path: {wrong[0]!r} must be a gitignore-style pattern, and not a negated one.")
         trees, names = (test_patterns, ()) if test_patterns else (_TEST_FOLDERS, _TEST_NAMES)
         runner = [*_STEERING, *_SETTINGS, *_files_run(test_command)]
         installed = [f"/{re.sub(r'[][*?]', '?', path)}" for path in dependencies]
