@@ -1,6 +1,6 @@
 """The trials that count, with how far each got through its gates."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -104,17 +104,6 @@ def one_of_each(groups: Groups) -> Ints:
     members = np.zeros(groups.count, np.int64)
     members[groups.index] = np.arange(len(groups.index))
     return members
-
-
-def decided_by_last_gate(frame: TrialFrame) -> TrialFrame:
-    """A table's `success` may come from a proxy, or from the agent's word. Its last gate overrules it."""
-    if frame.registration or not (gates := gate_columns(frame)):
-        return frame
-    rejected, given = frame.columns[gates[-1]] == 0, frame.columns["success"]
-    overruled = int(np.sum(rejected & (given == 1)))
-    message = f"`success` is true in {overruled:,} of the rows that failed the last gate. The last gate decides."
-    findings = [*frame.findings, *[("success_overruled", message)] * bool(overruled)]
-    return replace(frame, columns=frame.columns | {"success": np.where(rejected, 0.0, given)}, findings=findings)
 
 
 def gate_columns(frame: TrialFrame) -> list[str]:

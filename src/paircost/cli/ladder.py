@@ -45,7 +45,6 @@ def ladder(
 ) -> None:
     """Find the order of arms with the lowest cost per success."""
     from paircost.analysis.ladder import study
-    from paircost.analysis.scores import decided_by_last_gate
     from paircost.plan.ladder import ladder_text, read_ladder
     from paircost.report.ladder import ladder_blocks, ladder_json
     from paircost.report.model import REHEARSAL
@@ -62,7 +61,7 @@ def ladder(
         raise BadInputError(f"--save and --html both name {html}. Give each a file of its own.")
     check_destinations({"--html": html}, [*sources, *filter(None, [replay, prices])])
     given = read_ladder(replay) if replay else None
-    frame = decided_by_last_gate(load_sources(sources, source_options(column, prices, model, input_share)))
+    frame = load_sources(sources, source_options(column, prices, model, input_share))
     result = study.replay(frame, given, rate, gate_cost) if given else study.fit(frame, names, rate, gate_cost)
     if save and not result.out_of_reach:
         save.write_text(f"# {REHEARSAL}\n" * frame.rehearsal + ladder_text(result.ladder), encoding="utf-8")

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from paircost.analysis.analyse import Choices, analyse
-from paircost.analysis.scores import decided_by_last_gate
 from paircost.report.audit import add_audit
 from paircost.report.blocks import Heading, Paragraph
 from paircost.report.findings import analysis_findings, unfinished
@@ -19,7 +18,6 @@ _AS_REGISTERED = Choices()
 
 
 def build_report(frame: TrialFrame, choices: Choices = _AS_REGISTERED) -> Report:
-    frame = decided_by_last_gate(frame)
     analysis = analyse(frame, choices)
     report = Report(frame.name, frame.rehearsal, analysis)
     if frame.plan and frame.plan.question:

@@ -62,7 +62,7 @@ def _table(block: Table, width: int) -> RichTable:
         show_edge=False,
         pad_edge=False,
         padding=(0, 1, 0, 0),
-        caption=f"{hidden:,} more rows are in --markdown and --json." if hidden > 0 else None,
+        caption=f"{hidden:,} more rows are in --json." if hidden > 0 else None,
         caption_justify="left",
     )
     cells = [[printable(cell) for cell in row] for row in (block.header, *rows)]

@@ -63,7 +63,7 @@ def table_trials(table: Table, options: SourceOptions, arm_if_unnamed: str | Non
         raise missing_column(table, "`cost_usd` column, and no token counts to price", "cost_usd")
     rehearsal = _is_rehearsal(table, columns.pop("rehearsal", np.zeros(1)))
     _complete(columns, rows)
-    findings = _other_roles(columns)
+    findings = [*_let_gates_decide(columns, rows), *_other_roles(columns)]
     if summaries:
         findings.append(
             ("skipped_rows", f"{table.path.name}: totals are left out ({some(map(table.place, summaries))}).")
@@ -169,7 +169,6 @@ def _complete(columns: Columns, rows: int) -> None:
     task = columns.setdefault("task", columns["workload"])
     columns["task"] = np.where(task == "", columns["workload"], task)
     columns.setdefault("role", filled("measured", rows))
-    columns.setdefault("success", _success_by_gates(columns, rows))
     valid = columns.get("valid", np.full(rows, np.nan))
     if "invalid_reason" in columns:
         reasons, codes = encode(columns["invalid_reason"])
@@ -177,10 +176,18 @@ def _complete(columns: Columns, rows: int) -> None:
     columns["valid"] = valid != 0
 
 
-def _success_by_gates(columns: Columns, rows: int) -> NDArray[np.float64]:
-    """As in a run: the first failure ends the gates, and the last one decides."""
+def _let_gates_decide(columns: Columns, rows: int) -> list[Finding]:
+    """As in a run, the last gate decides. A table's own `success` may come from a proxy, or from the agent's word."""
     gates = [column for name, column in columns.items() if name.startswith(GATE_PREFIX)]
-    return np.where(np.any(np.equal(gates, 0), axis=0), 0.0, gates[-1]) if gates else np.full(rows, np.nan)
+    by_gates = np.where(np.any(np.equal(gates, 0), axis=0), 0.0, gates[-1]) if gates else np.full(rows, np.nan)
+    given = columns.setdefault("success", by_gates)
+    # Where paircost wrote the table, its workloads may each have gates of their own.
+    if not gates or REGISTRATION_COLUMN in columns:
+        return []
+    columns["success"] = np.where(gates[-1] == 0, 0.0, given)
+    overruled = int(np.sum((gates[-1] == 0) & (given == 1)))
+    message = f"`success` is true in {overruled:,} of the rows that failed the last gate. The last gate decides."
+    return [("success_overruled", message)] if overruled else []
 
 
 def _other_roles(columns: Columns) -> list[Finding]:

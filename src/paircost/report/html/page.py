@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from paircost.analysis.scores import decided_by_last_gate
 from paircost.report.blocks import Block
 from paircost.report.headline import headlines
 from paircost.report.html.bars import gate_bars, money_bars, success_bars
@@ -33,7 +32,7 @@ _ORDER = (
 
 def to_html(report: Report, frame: TrialFrame, *, details: bool = True) -> str:
     """One file that asks for nothing else. Without `details` it has no prompts, answers, changes or gate output."""
-    frame, analysis = decided_by_last_gate(frame), report.analysis
+    analysis = report.analysis
     if not details:
         report = replace(report, findings=list(map(_without_quoted_prompts, report.findings)))
     top, *sections = divided(report.blocks())
@@ -55,7 +54,6 @@ def to_html(report: Report, frame: TrialFrame, *, details: bool = True) -> str:
 
 def grind_to_html(status: list[Block], frame: TrialFrame) -> str:
     """A grind has no pairs, so its status stands in place of a verdict."""
-    frame = decided_by_last_gate(frame)
     top, *sections = divided(status)
     sections += filter(None, [ladder_section(frame)])
     return page_of(top, top.blocks[:1], sections, frame.rehearsal, trials=trial_list(frame, details=True))
