@@ -155,3 +155,14 @@ def test_bad_input_is_named_and_nothing_is_left_or_lost(app, project, monkeypatc
         asyncio.run(harvest(replace(request, test=request.test.replace("APP", str(app.path))), print))
     assert not app.pool.exists()
     assert (project.path / "repo" / "README").exists()
+
+
+def test_a_partial_clone_is_named_and_never_filled_in(app, project):
+    start(app)
+    add_two(app)
+    project.git("config", "uploadpack.allowFilter", "true", folder="app")
+    project.git("clone", "-q", "--filter=blob:none", app.path.as_uri(), "partial")
+    before = state(project.path / "partial")
+    request = Request(project.path / "partial", RUN_ALL, None, None, [], 50, 1000, sandboxed=False)
+    assert "partial clone" in asyncio.run(harvest(request, print)).dropped[0].detail
+    assert state(project.path / "partial") == before

@@ -10,6 +10,7 @@ from paircost.history.commits import Change, Commit, History
 from paircost.history.dependencies import Dependencies
 from paircost.history.roles import Roles, Split
 from paircost.history.statement import cleaned, says_enough, with_new_names
+from paircost.plan.files import GitError
 
 MOST_LINES = 2_000
 MOST_FILES = 500
@@ -17,6 +18,7 @@ MOST_FILES = 500
 
 class Reason(StrEnum):
     NO_PARENT = "has no parent here"
+    UNREADABLE = "git cannot read its files"
     NO_TESTS = "changes no tests"
     NO_CODE = "changes no code"
     TOO_LARGE = f"changes over {MOST_LINES:,} lines of code or {MOST_FILES} files"
@@ -70,20 +72,25 @@ def sift(
         if not commit.parent:
             yield Dropped(commit, Reason.NO_PARENT)
             continue
-        changes = history.changes(commit)
-        installed |= {change.path for change in changes if change.blob in blobs}
-        split = roles.split(changes)
-        if not any(change.blob for change in split.tests):
-            yield Dropped(commit, Reason.NO_TESTS)
-        elif not split.code:
-            yield Dropped(commit, Reason.NO_CODE)
-        elif _lines(split.code) > MOST_LINES or len(changes) > MOST_FILES:
-            yield Dropped(commit, Reason.TOO_LARGE)
-        elif copied := [change.path for change in split.code if change.path in installed]:
-            advice = f"An agent could read {copied[0]} there. Install the project as editable, or not at all."
-            yield Dropped(commit, Reason.INSTALLED, advice)
-        else:
-            yield _worded(history, commit, split)
+        try:
+            changes = history.changes(commit)
+            installed |= {change.path for change in changes if change.blob in blobs}
+            yield _weighed(history, commit, roles.split(changes), len(changes), installed)
+        except GitError as error:
+            yield Dropped(commit, Reason.UNREADABLE, f"If this is a partial clone, use a full one. {error}")
+
+
+def _weighed(history: History, commit: Commit, split: Split, files: int, installed: set[str]) -> Candidate | Dropped:
+    if not any(change.blob for change in split.tests):
+        return Dropped(commit, Reason.NO_TESTS)
+    if not split.code:
+        return Dropped(commit, Reason.NO_CODE)
+    if _lines(split.code) > MOST_LINES or files > MOST_FILES:
+        return Dropped(commit, Reason.TOO_LARGE)
+    if copied := [change.path for change in split.code if change.path in installed]:
+        advice = f"An agent could read {copied[0]} there. Install the project as editable, or not at all."
+        return Dropped(commit, Reason.INSTALLED, advice)
+    return _worded(history, commit, split)
 
 
 def _worded(history: History, commit: Commit, split: Split) -> Candidate | Dropped:
