@@ -14,6 +14,7 @@ from paircost.analysis.trials import Metric
 from paircost.errors import BadInputError
 from paircost.plan.design import IntervalKind, Stopping
 from paircost.report.build import build_report
+from paircost.report.html import to_html
 from paircost.report.markdown import to_markdown
 from paircost.report.model import Report
 from paircost.sources.frame import TrialFrame
@@ -29,8 +30,8 @@ _MISSING = ("None", "nan", "NaN", "<NA>", "NaT")  # by their text, since pandas'
 class Result:
     """An analysis. Its lists hold plain dictionaries, which a data frame takes as they are."""
 
-    def __init__(self, report: Report) -> None:
-        self._report = report
+    def __init__(self, report: Report, frame: TrialFrame) -> None:
+        self._report, self._frame = report, frame
         self.rehearsal: bool = report.rehearsal
         self.comparisons: list[Comparison] = report.analysis.comparisons
         self.pooled: list[Comparison] = report.analysis.pooled
@@ -42,9 +43,17 @@ class Result:
         return self._report.as_json()
 
     def to_markdown(self) -> str:
+        """The whole report, however long."""
+        return to_markdown(self._report, whole=True)
+
+    def to_html(self, *, details: bool = False) -> str:
+        """The report's page. With `details`, a run's prompts, answers, changed files and gate output are in it."""
+        return to_html(self._report, self._frame, details=details)
+
+    def __repr__(self) -> str:
         return to_markdown(self._report)
 
-    __repr__ = _repr_markdown_ = to_markdown
+    _repr_markdown_ = __repr__
 
 
 def load(
@@ -102,4 +111,4 @@ def compare(
     """Compare each arm with the baseline. What is left out comes from the run's plan, if there is one."""
     frame = trials if isinstance(trials, TrialFrame) else _load([trials], SourceOptions(needs_cost=metric == "cost"))
     choices = Choices(baseline, interval, stopping, success_margin_pct, equivalence_margin_pct, metric)
-    return Result(build_report(frame, choices))
+    return Result(build_report(frame, choices), frame)

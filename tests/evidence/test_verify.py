@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 
 from paircost import compare
 from paircost.errors import BadInputError, CheckFailedError, PaircostError
+from paircost.evidence.agreement import checksum
+from paircost.evidence.summary import verified_blocks
 from paircost.evidence.verify import verify
 from paircost.sources.bundle.layout import FILES, PLAN_TEXT
 
@@ -135,6 +137,55 @@ def test_each_report_is_recomputed_and_only_its_layout_is_free(forgery):
     faults = forgery.faults()
     for place in ("comparisons[1].change_pct", "findings[", "report.md line", "report.html line", "README.md line"):
         assert place in faults
+
+
+def as_another_build_wrote_it(forgery, **writer):
+    """Other words and another drawing, with one key fewer."""
+    with forgery.editing("report.json") as report:
+        del report["comparisons"][0]["wins"]
+        report["findings"][0]["message"] = "In other words."
+    for name in ("report.md", "report.html"):
+        (forgery.path / name).write_text((forgery.path / name).read_text().replace("Cost per trial", "Costs"))
+    with forgery.editing("bundle.json") as manifest:
+        manifest["build"] |= writer
+    with_new_checksums(forgery)
+
+
+def with_new_checksums(forgery):
+    with forgery.editing("bundle.json") as manifest:
+        manifest["checksums"] = {name: checksum((forgery.path / name).read_text()) for name in manifest["checksums"]}
+
+
+@pytest.mark.parametrize("writer", [{"numpy": "1.26.0"}, {"code": "earlier"}])
+def test_another_builds_bundle_verifies_and_what_was_not_checked_is_named(forgery, writer):
+    as_another_build_wrote_it(forgery, **writer)
+    for path in forgery.path.iterdir():
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    said = [block.text for block in verified_blocks(verify(forgery.path))]
+    assert "NOT CHECKED against the rows: the wording and cliffs of report.json; report.md; report.html." in said
+    assert any(text.startswith("Against the treatment: ") for text in said)
+
+
+def test_another_builds_bundle_still_fails_on_an_edited_page_or_figure(forgery):
+    as_another_build_wrote_it(forgery, code="earlier")
+    (forgery.path / "report.html").write_text("It is cheaper.")
+    assert "report.html was changed after it was published" in forgery.faults()
+    with forgery.editing("report.json") as report:
+        report["comparisons"][1]["change_pct"] += 0.01
+        report["pooled"][0]["verdict"] = "much less"
+    with_new_checksums(forgery)
+    faults = forgery.faults()
+    assert "comparisons[1].change_pct" in faults and "pooled[0].verdict" in faults
+
+
+def test_a_checksum_excuses_nothing_that_this_build_wrote(forgery):
+    as_another_build_wrote_it(forgery)
+    assert "report.html line" in forgery.faults()
+
+
+def test_publish_records_the_checksums_of_what_it_wrote(bundle):
+    checksums = json.loads((bundle / "bundle.json").read_text())["checksums"]
+    assert len(checksums) == 4 and checksums == {name: checksum((bundle / name).read_text()) for name in checksums}
 
 
 @pytest.mark.parametrize("name", [name for name in FILES[1:] if name != PLAN_TEXT])

@@ -31,7 +31,9 @@ def test_the_verdict_and_findings_are_in_view_and_nothing_is_lost_in_the_fold():
 
 def test_hundreds_of_workloads_fit_with_the_pooled_row_and_the_spend():
     frame = table(*(trial_rows(f"工作{number}", plain=[3, 4, 5], cheap=[1, 2, 2]) for number in range(700)))
-    text = to_markdown(build_report(frame))
+    text = to_markdown(report := build_report(frame))
+    whole = to_markdown(report, whole=True)
+    assert "Left out" not in whole and all(f"| 工作{number} |" in whole for number in range(700))
     assert GITHUBS_LIMIT / 2 < len(text.encode()) < GITHUBS_LIMIT
     assert "| (pooled) | 2,100 |" in text and "Left out to fit a comment" in text and "add up to" in text
     assert len(in_view(text)) < 4_000

@@ -36,6 +36,11 @@ def test_report_prints_json_writes_markdown_and_is_strict(source, tmp_path):
     assert (result.as_json(), result.to_markdown()) == (printed, (tmp_path / "out.md").read_text(encoding="utf-8"))
 
 
+def test_the_api_gives_the_commands_page(source, tmp_path):
+    assert python("-m", "paircost", "report", source, "--html", tmp_path / "out.html").returncode == 0
+    assert paircost.compare(source).to_html(details=True) == (tmp_path / "out.html").read_text(encoding="utf-8")
+
+
 def test_markdown_never_overwrites_a_source(source):
     before = source.read_text()
     assert python("-m", "paircost", "report", source, "--markdown", source).returncode == 2

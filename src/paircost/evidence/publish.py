@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from paircost.errors import BadInputError, CheckFailedError
+from paircost.evidence.agreement import checksum, own_build
 from paircost.evidence.documents import as_json_text, documents_of
 from paircost.evidence.pairs import missing_pairs
 from paircost.evidence.verify import refuse, row_faults
@@ -48,6 +49,8 @@ def publish(results: Path, destination: Path, *, plan_text: bool = False) -> Bun
         refuse(heading, row_faults(bundle))
         report, documents = documents_of(bundle)
         bundle.manifest.missing_pairs = missing_pairs(bundle, report.analysis.workloads)
+        bundle.manifest.build = own_build()
+        bundle.manifest.checksums = {name: checksum(text) for name, text in documents.items()}
         _write(draft, documents | {MANIFEST: as_json_text(bundle.manifest.model_dump())})
         _put_in_place(draft, destination)
     return replace(bundle, folder=target)

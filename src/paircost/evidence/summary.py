@@ -6,14 +6,17 @@ from decimal import Decimal
 from paircost.errors import some
 from paircost.evidence.costs import at_list_prices, price_books
 from paircost.evidence.documents import CANNOT_PROVE
-from paircost.evidence.verify import Verified
+from paircost.evidence.verify import Verified, other_writer
 from paircost.plan.public_lock import is_withheld
 from paircost.record.rows import Call, LatePrice
 from paircost.report.blocks import Block, Heading, Paragraph
 from paircost.report.figures import count, dollars
 from paircost.report.headline import headlines
 from paircost.report.model import REHEARSAL
+from paircost.sources.bundle.layout import REPORT_JSON
 from paircost.sources.bundle.read import Bundle
+
+_MOST_FINDINGS_SHOWN = 10
 
 
 def published_blocks(bundle: Bundle) -> list[Block]:
@@ -36,9 +39,11 @@ def verified_blocks(verified: Verified) -> list[Block]:
     bundle = verified.bundle
     recording = bundle.recording
     mark = [Paragraph(REHEARSAL, "strong")] * recording.rehearsal
+    against = verified.report.against_treatment
+    rest = len(against) - _MOST_FINDINGS_SHOWN
     checked = (
         f"Verified: {count(len(bundle.rows(Call)), 'call')} priced again, {count(len(recording.trials), 'trial')} "
-        f"summed, {count(len(recording.attempts), 'attempt')} held to the plan, and the report recomputed."
+        f"summed, {count(len(recording.attempts), 'attempt')} held to the plan, and the figures recomputed."
     )
     return [
         Heading(bundle.lock.plan.name, 1),
@@ -46,12 +51,24 @@ def verified_blocks(verified: Verified) -> list[Block]:
         Paragraph(checked, "strong"),
         *_gaps(bundle),
         *headlines(verified.report.analysis),
+        *(Paragraph(f"Against the treatment: {each.message}", "item") for each in against[:_MOST_FINDINGS_SHOWN]),
+        *[Paragraph(f"And {rest:,} more against the treatment.", "item")] * (rest > 0),
+        *_unconfirmed(verified),
         Heading("The plan"),
         *_lineage(bundle, verified.registered),
         Heading("What this cannot prove"),
         *(Paragraph(limit, "item") for limit in (*_taken_on_trust(bundle), *CANNOT_PROVE)),
         *mark,
     ]
+
+
+def _unconfirmed(verified: Verified) -> Iterator[Block]:
+    if parts := [f"the wording and cliffs of {name}" if name == REPORT_JSON else name for name in verified.unconfirmed]:
+        yield Paragraph(f"NOT CHECKED against the rows: {'; '.join(parts)}.", "strong")
+        yield Paragraph(
+            f"{other_writer(verified.bundle)} This one writes them differently. They have their checksums, but the "
+            "author could have changed both. Read `paircost report` of the bundle in their place."
+        )
 
 
 def _gaps(bundle: Bundle) -> Iterator[Block]:

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from importlib.metadata import version
 from itertools import chain, islice
 from pathlib import Path
 
 from paircost.errors import BadInputError, CheckFailedError
+from paircost.evidence.agreement import agreement_of, is_own
 from paircost.evidence.costs import cost_faults
-from paircost.evidence.documents import document_faults, documents_of
+from paircost.evidence.documents import documents_of
 from paircost.evidence.outcomes import outcome_faults
 from paircost.evidence.pairs import pair_faults, unstated_gaps
 from paircost.evidence.places import Places
@@ -29,6 +29,7 @@ class Verified:
     bundle: Bundle
     report: Report
     registered: str | None  # the hash that it was held to
+    unconfirmed: list[str]  # documents that other code wrote, and that this code words or draws differently
 
 
 def verify(path: Path, registered: str | None = None) -> Verified:
@@ -39,14 +40,15 @@ def verify(path: Path, registered: str | None = None) -> Verified:
         bundle = read_bundle(BundleFolder(path))
         refuse(heading, chain(_registration_faults(bundle, wanted), row_faults(bundle)))
         report, documents = documents_of(bundle)
-        faults = chain(unstated_gaps(bundle, report.analysis.workloads), document_faults(bundle, documents))
-        refuse(heading, faults, _version_note(bundle))
+        agreement = agreement_of(bundle, documents)
+        note = "" if is_own(bundle.manifest) else f"\n{other_writer(bundle)}"
+        refuse(heading, chain(unstated_gaps(bundle, report.analysis.workloads), agreement.faults), note)
     except DamagedBundleError as error:
         raise CheckFailedError(f"{heading}\n- {error}") from None
     except (ArithmeticError, LookupError, RecursionError, ValueError) as error:
         problem = printable(f"{type(error).__name__}: {error}", 200)
         raise CheckFailedError(f"{heading}\n- It holds values that no run writes ({problem}).") from None
-    return Verified(bundle, report, wanted)
+    return Verified(bundle, report, wanted, agreement.unconfirmed)
 
 
 def row_faults(bundle: Bundle) -> Iterator[str]:
@@ -74,7 +76,6 @@ def _registration_faults(bundle: Bundle, wanted: str | None) -> Iterator[str]:
         yield f"{LOCK}: {bundle.lock.hash[:12]} is neither the registered {wanted[:12]} nor an amendment of it."
 
 
-def _version_note(bundle: Bundle) -> str:
-    made_with, own = printable(bundle.manifest.made_with), version("paircost")
-    advice = f"\nIt says that paircost {made_with} wrote it, and this is {own}, whose reports may differ. Try that one."
-    return advice * (made_with != own)
+def other_writer(bundle: Bundle) -> str:
+    made_with, numpy = map(printable, (bundle.manifest.made_with, bundle.manifest.build.get("numpy", "unknown")))
+    return f"The bundle says that another build wrote it: paircost {made_with}, with numpy {numpy}."

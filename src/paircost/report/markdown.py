@@ -18,17 +18,23 @@ _LIST_MARK = re.compile(r"^(\d*)([-+.)])")
 _MENTION = re.compile(r"@(?=\w)")
 
 
-def to_markdown(report: Report) -> str:
-    """A pull-request comment: the verdict and findings in view, the rest folded, and all of it cut to fit."""
+def to_markdown(report: Report, *, whole: bool = False) -> str:
+    """The verdict and findings in view, and the rest folded. Unless `whole`, it is cut to fit a comment."""
     blocks = report.blocks()
     end = len(blocks) - report.rehearsal
     front, detail, mark = blocks[: end - len(report.sections)], report.sections, blocks[end:]
+    if whole:
+        return _laid_out(front, detail, mark)
     for most in _ROW_LIMITS:
-        parts = [*_with_folds(_cut(front, most)), _fold("The rest of the report", _cut(detail, most))]
-        text = "\n".join([*parts, *(blocks_to_markdown([block]) for block in mark)])
+        text = _laid_out(_cut(front, most), _cut(detail, most), mark)
         if len(text.encode()) <= MOST_BYTES:
             break
     return text
+
+
+def _laid_out(front: list[Block], detail: list[Block], mark: list[Block]) -> str:
+    parts = [*_with_folds(front), _fold("The rest of the report", detail)]
+    return "\n".join([*parts, *(blocks_to_markdown([block]) for block in mark)])
 
 
 def blocks_to_markdown(blocks: Iterable[Block]) -> str:

@@ -59,6 +59,8 @@ class Manifest(BaseModel, extra="forbid"):
     format: str = FORMAT
     format_version: int = FORMAT_VERSION
     made_with: str  # the version of paircost that wrote the report
+    build: dict[str, str] = {}  # numpy's version, and a digest of paircost's code
+    checksums: dict[str, str] = {}  # of each document, for a release that cannot write it again word for word
     rehearsal: bool
     plan_text: bool
     missing_pairs: dict[str, list[int]]  # by workload: planned, and with neither a valid attempt nor a registered stop

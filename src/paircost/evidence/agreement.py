@@ -1,0 +1,101 @@
+"""Whether a bundle's stored documents are those that its rows give.
+
+The code that wrote a document writes it again word for word. Other code may word and draw it differently, so it holds
+the JSON to its figures, and each document that differs to the checksum that `publish` recorded.
+"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from hashlib import sha256
+from importlib.metadata import version
+from itertools import zip_longest
+from math import isclose
+from pathlib import Path
+from typing import Any
+
+import paircost
+from paircost.sources.bundle.files import read_json, read_text
+from paircost.sources.bundle.layout import MANIFEST, REPORT_JSON, Manifest
+from paircost.sources.bundle.read import Bundle
+
+_SHOWN_BEFORE, _SHOWN_AFTER = 30, 50
+_ABSENT = object()
+# Sentences, and a test that shuffles with numpy's generator, whose stream may change.
+_MAY_DIFFER = ("findings", "amendments", "cliffs")
+
+
+@dataclass
+class Agreement:
+    faults: list[str] = field(default_factory=list)
+    unconfirmed: list[str] = field(default_factory=list)  # as published, and not as this code writes them
+
+
+def checksum(text: str) -> str:
+    return sha256(text.encode()).hexdigest()
+
+
+def own_build() -> dict[str, str]:
+    """The digest tells apart two commits that have one version number."""
+    root = Path(paircost.__file__).parent
+    sources = sorted(path for path in root.rglob("*") if path.suffix in (".py", ".html", ".css"))
+    return {"numpy": version("numpy"), "code": checksum("".join(path.read_text("utf-8") for path in sources))}
+
+
+def is_own(manifest: Manifest) -> bool:
+    return (manifest.made_with, manifest.build) == (version("paircost"), own_build())
+
+
+def agreement_of(bundle: Bundle, documents: dict[str, str]) -> Agreement:
+    agreement, own = Agreement(), is_own(bundle.manifest)
+    for name, derived in documents.items():
+        path = bundle.folder.path / name
+        stored = read_text(path)
+        if name == REPORT_JSON:
+            both = read_json(path), json.loads(derived)
+            differences = [f"{name}: {each}" for each in _json_differences(*both, "", figures_only=False)]
+            figures = [f"{name}: {each}" for each in _json_differences(*both, "", figures_only=True)]
+        else:
+            differences, figures = [f"{name} {each}" for each in _first_difference(stored, derived)], []
+        if own or not differences:
+            agreement.faults += differences
+        elif figures:
+            agreement.faults += figures
+        elif checksum(stored) != bundle.manifest.checksums.get(name):
+            agreement.faults.append(
+                f"{name} was changed after it was published: it has not its checksum in {MANIFEST}."
+            )
+        else:
+            agreement.unconfirmed.append(name)
+    return agreement
+
+
+def _json_differences(stored: Any, derived: Any, key: str, *, figures_only: bool) -> Iterator[str]:
+    if figures_only and key in _MAY_DIFFER:
+        return
+    if isinstance(stored, dict) and isinstance(derived, dict):
+        for name in stored if figures_only else dict.fromkeys([*derived, *stored]):  # a later release may add keys
+            values = stored.get(name, _ABSENT), derived.get(name, _ABSENT)
+            yield from _json_differences(*values, f"{key}.{name}".lstrip("."), figures_only=figures_only)
+    elif isinstance(stored, list) and isinstance(derived, list):
+        for place, (one, other) in enumerate(zip_longest(stored, derived, fillvalue=_ABSENT)):
+            yield from _json_differences(one, other, f"{key}[{place}]", figures_only=figures_only)
+    elif not _same(stored, derived):
+        shown = ["nothing" if value is _ABSENT else json.dumps(value)[:100] for value in (stored, derived)]
+        yield f"{key or 'its top'} holds {shown[0]}, and the rows give {shown[1]}."
+
+
+def _same(stored: Any, derived: Any) -> bool:
+    if isinstance(derived, float) and type(stored) in (int, float):  # the last digits depend on the processor
+        return isclose(stored, derived, rel_tol=1e-9, abs_tol=1e-12)
+    return type(stored) is type(derived) and stored == derived
+
+
+def _first_difference(stored: str, derived: str) -> Iterator[str]:
+    """Line ends are no difference, since git may change them."""
+    for number, lines in enumerate(zip_longest(stored.splitlines(), derived.splitlines(), fillvalue=""), 1):
+        if lines[0] != lines[1]:
+            shared = next(place for place, (a, b) in enumerate(zip_longest(*lines)) if a != b)
+            one, other = (line[max(0, shared - _SHOWN_BEFORE) : shared + _SHOWN_AFTER] for line in lines)
+            yield f'line {number}: it has "{one}", and the rows give "{other}".'
+            return
