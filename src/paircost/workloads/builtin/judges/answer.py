@@ -13,7 +13,7 @@ _LABELS = (
     re.compile(r"(?im)^[#>\- ]*(?:final )?answer *(?:[:=—–]|$)\s*(.*)"),
     re.compile(r"(?i)\banswer *(?::|is\b:?)\s*(.*)"),
 )
-_UNSURE = r"guess|unsure|not (?:sure|certain)|(?:could|might|may) be wrong"
+_UNSURE = r"(?<!not a )guess|unsure|not (?:sure|certain)|(?:could|might|may) be wrong"
 _DOUBT = re.compile(
     rf"(?i)\b(?:{_UNSURE}|maybe|perhaps|possibl[ey]|probably|likely|might|(?:may|could) (?:also |well )?be|unclear"
     r"|(?<!only )candidates?|alternatively|i (?:think|suspect)"
@@ -23,6 +23,7 @@ _DOUBT = re.compile(
 _DENIED_BEFORE = re.compile(r"(?i)(?:\bnot|n't|\brather than|\binstead of|\bruled out)\s+(?:\w+ )?\$?$")
 _DENIED_AFTER = re.compile(r"(?i)\s*(?:is|was)(?: not|n't) (?:it|the)\b")
 _OR = re.compile(r"(?i)\bor\b")
+_EMPHASIS = re.compile(r"[*`]|(?<![\w\\])_+|_+(?!\w)")
 _ASIDE = re.compile(r"\([^()]*\)")
 _BOLD = re.compile(r"\*\*(.+?)\*\*")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
@@ -48,7 +49,7 @@ class _Reading:
     def choice(self, reply: str) -> set[str]:
         """What the reply commits to: nothing if it hedges, and several if it does not choose."""
         reply = re.sub(r"(?m)^( *)\* ", r"\1- ", reply).replace("\u2019", "'").replace("\r", "")
-        plain = re.sub(r"[*`]", "", reply)
+        plain = _EMPHASIS.sub("", reply)
         for label in _LABELS:
             if labelled := [found for found in label.finditer(plain) if self.named(found[1])]:
                 return self._labelled(plain, labelled)
@@ -58,12 +59,20 @@ class _Reading:
         last = labelled[-1]
         rest = plain[last.start(1) :]
         lead = _SENTENCE_END.split(plain[: last.start()])[-1]
-        chosen = self.named(*(self._main_clause(found[1]) for found in labelled))
+        chosen = self.named(self._main_clause(last[1]))
+        if len(labelled) > 1 and not self._supersedes(last, labelled[-2], chosen):
+            chosen |= self.named(self._main_clause(labelled[-2][1]))
         if _DOUBT.search(lead + last[1]) or re.search(rf"(?i)\b(?:{_UNSURE})\b", rest):
             return set()
         if _LIST_ITEM.match(rest):
             return chosen | self.named(*filter(_LIST_ITEM.match, rest.splitlines()))
         return chosen | self._rivals([*_CLAUSE_END.split(last[1]), *_SENTENCE_END.split(rest)], chosen)
+
+    def _supersedes(self, last: re.Match[str], earlier: re.Match[str], chosen: set[str]) -> bool:
+        """A last answer may narrow an earlier one, or correct it with a reason. It may not just be added to it."""
+        between = last.string[earlier.end() : last.start()]
+        corrects = self._wording(between) not in ("", "and", "or") and not _DOUBT.search(between)
+        return corrects or chosen <= self.named(earlier[1])
 
     def _unlabelled(self, plain: str, bold: list[str]) -> set[str]:
         """Where an explanation names other candidates too, the answer is in bold, alone on a line, or the opening."""
@@ -78,7 +87,12 @@ class _Reading:
     def _rivals(self, sentences: list[str], chosen: set[str]) -> set[str]:
         """Other candidates that are offered too: with doubt, with no words, or in the same words as the chosen one."""
         alike = {"", "and", *(self._wording(sentence) for sentence in sentences if self.named(sentence) == chosen)}
-        return self.named(*(s for s in sentences if _DOUBT.search(s) or _OR.search(s) or self._wording(s) in alike))
+        offered = (s for s in sentences if _DOUBT.search(s) or self._is_alternative(s) or self._wording(s) in alike)
+        return self.named(*offered)
+
+    def _is_alternative(self, sentence: str) -> bool:
+        """An `or` offers a candidate that follows within a few words, and not one further on."""
+        return any(self.named(" ".join(after.split()[:5])) for after in _OR.split(sentence)[1:])
 
     def _wording(self, text: str) -> str:
         return re.sub(r"[^a-z]", "", self._pattern.sub("", text).lower())
