@@ -1,5 +1,6 @@
 """`paircost init`."""
 
+import math
 import os
 import shlex
 import sys
@@ -52,6 +53,10 @@ def init(
     if os.path.lexists(path):
         raise BadInputError(f"{path} already exists. Name another folder.")
     given = {"against": against, "plugin": plugin, "mcp": mcp, "instructions": instructions, "gateway": gateway}
+    if empty := [kind for kind, value in given.items() if value is not None and not value.strip()]:
+        raise BadInputError(f"--{empty[0]} is empty.")
+    if not 0 < cap < math.inf:
+        raise BadInputError("--cap is a number of dollars above 0.")
     changes = {kind: value for kind, value in given.items() if value} | ({"noise": ""} if noise else {})
     if not (changes or agent or model) and sys.stdin.isatty() and sys.stdout.isatty():
         changes, model = _ask()
@@ -102,6 +107,8 @@ def _question(kind: str, value: str, agent: str, model: str | None, folder: Path
         return Question(kind, text, {"plain": plain, kind: plain | change})
 
     match kind:
+        case "against" if value == model:
+            raise BadInputError(f"Both arms would use {model}. Name the baseline's with --model, or use --noise.")
         case "against":
             text = f"Is {value} cheaper than {model}, without failing more?"
             return Question("models", text, {"current": plain, "candidate": plain | {"model": value}})
