@@ -126,7 +126,7 @@ def test_each_report_is_recomputed_and_only_its_layout_is_free(forgery):
     with forgery.editing("report.json") as report:
         report["spend_usd"] *= 1 + 1e-13
     for path in forgery.path.iterdir():
-        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
     verify(forgery.path)
 
     with forgery.editing("report.json") as report:
@@ -164,6 +164,13 @@ def test_another_builds_bundle_verifies_and_what_was_not_checked_is_named(forger
     said = [block.text for block in verified_blocks(verify(forgery.path))]
     assert "NOT CHECKED against the rows: the wording and cliffs of report.json; report.md; report.html." in said
     assert any(text.startswith("Against the treatment: ") for text in said)
+
+
+def test_a_bundle_that_names_no_build_verifies(forgery):
+    as_another_build_wrote_it(forgery)
+    with forgery.editing("bundle.json") as manifest:
+        del manifest["build"], manifest["checksums"]
+    assert verify(forgery.path).unconfirmed == ["report.json", "report.md", "report.html"]
 
 
 def test_another_builds_bundle_still_fails_on_an_edited_page_or_figure(forgery):

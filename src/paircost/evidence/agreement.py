@@ -61,10 +61,8 @@ def agreement_of(bundle: Bundle, documents: dict[str, str]) -> Agreement:
             agreement.faults += differences
         elif figures:
             agreement.faults += figures
-        elif checksum(stored) != bundle.manifest.checksums.get(name):
-            agreement.faults.append(
-                f"{name} was changed after it was published: it has not its checksum in {MANIFEST}."
-            )
+        elif bundle.manifest.checksums.get(name) not in (None, checksum(stored)):
+            agreement.faults.append(f"{name} was changed after it was published: see its checksum in {MANIFEST}.")
         else:
             agreement.unconfirmed.append(name)
     return agreement

@@ -66,8 +66,8 @@ def _unconfirmed(verified: Verified) -> Iterator[Block]:
     if parts := [f"the wording and cliffs of {name}" if name == REPORT_JSON else name for name in verified.unconfirmed]:
         yield Paragraph(f"NOT CHECKED against the rows: {'; '.join(parts)}.", "strong")
         yield Paragraph(
-            f"{other_writer(verified.bundle)} This one writes them differently. They have their checksums, but the "
-            "author could have changed both. Read `paircost report` of the bundle in their place."
+            f"{other_writer(verified.bundle)} This one writes them differently. No checksum shows an edit, but the "
+            "author could have changed those too. Read `paircost report` of the bundle in their place."
         )
 
 

@@ -76,16 +76,15 @@ def read_rows(folder: BundleFolder, kind: type[R], **elsewhere: Any) -> list[R]:
     """A row for each line. `elsewhere` stands in for required fields that another file holds."""
     path, fields = _regular(folder.path / ROW_FILES[kind].name), set(ROW_FILES[kind].fields)
     rows: dict[str, R] = {}
-    with path.open("rb") as lines:
-        for number, line in enumerate(lines, 1):
-            with reading(path, number):
-                stored = from_json(line, allow_inf_nan=False)
-                if odd := stored.keys() ^ fields:
-                    raise ValueError(f"a field was added or removed: {some(sorted(odd))}")
-                row = kind.model_validate(stored | elsewhere)
-                _check_numbers(row)
-                if rows.setdefault(row.id, row) is not row:
-                    raise ValueError(f"the id {row.id} is there twice")
+    for number, line in enumerate(path.read_bytes().rstrip().splitlines(), 1):
+        with reading(path, number):
+            stored = from_json(line, allow_inf_nan=False)
+            if odd := stored.keys() ^ fields:
+                raise ValueError(f"a field was added or removed: {some(sorted(odd))}")
+            row = kind.model_validate(stored | elsewhere)
+            _check_numbers(row)
+            if rows.setdefault(row.id, row) is not row:
+                raise ValueError(f"the id {row.id} is there twice")
     return list(rows.values())
 
 

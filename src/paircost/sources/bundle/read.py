@@ -66,7 +66,10 @@ def _public_forms(folder: BundleFolder) -> dict[str, Json]:
                 if form["format_version"] != FORMAT_VERSION:
                     raise ValueError(f"a lock is not in format {FORMAT_VERSION}")
                 if hash_of(form) != form["hash"]:
-                    raise ValueError(f"the plan or its prices are not those of the hash {form['hash'][:12]}")
+                    raise ValueError(
+                        f"the plan or its prices are not those of the hash {form['hash'][:12]}, "
+                        "or a formatter has reordered its keys or rewritten its numbers"
+                    )
                 if form["hash"] in forms:
                     raise ValueError(f"the lock {form['hash'][:12]} is there twice")
                 _check_pools(from_public_form(form))
