@@ -14,7 +14,6 @@ from math import isclose
 from pathlib import Path
 from typing import Any
 
-import paircost
 from paircost.sources.bundle.files import read_json, read_text
 from paircost.sources.bundle.layout import MANIFEST, REPORT_JSON, Manifest
 from paircost.sources.bundle.read import Bundle
@@ -37,7 +36,7 @@ def checksum(text: str) -> str:
 
 def own_build() -> dict[str, str]:
     """The digest tells apart two commits that have one version number."""
-    root = Path(paircost.__file__).parent
+    root = Path(__file__).parents[1]
     sources = sorted(path for path in root.rglob("*") if path.suffix in (".py", ".html", ".css"))
     return {"numpy": version("numpy"), "code": checksum("".join(path.read_text("utf-8") for path in sources))}
 
