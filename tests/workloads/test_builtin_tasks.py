@@ -25,12 +25,12 @@ DIGESTS = {
     "js-tests": "5ae2f0b655d0",
     "ruby-tests": "3e09eb7c0e48",
     "python-tests": "dd306136532b",
-    "log": "17f655dbf426",
-    "git-history": "9660cd5c8975",
-    "code-search": "c17b10b5b566",
-    "json": "35282143e36d",
+    "log": "113ec0ec4bfc",
+    "git-history": "802ceb4f1e0e",
+    "code-search": "18b1fbe0f5cd",
+    "json": "6a2895caa88e",
     "edit": "aec00b13749f",
-    "data-analysis": "ba7e244e030c",
+    "data-analysis": "e685ecbbeb56",
 }
 
 
