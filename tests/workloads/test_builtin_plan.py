@@ -57,7 +57,7 @@ def test_the_lock_names_the_builtin_and_is_read_without_it(project):
     assert "| small | built-in edit |" in study.registration_path.read_text()
     assert str(project.root) not in study.lock_path.read_text()
     shutil.rmtree(project.path / ".paircost")
-    assert read_lock(study.lock_path) == lock
+    assert dict(read_lock(study.lock_path)) == dict(lock)
     assert not (project.path / ".paircost").exists()
     retired = json.loads(lock.model_dump_json().replace('"builtin":"edit"', '"builtin":"retired"'))
     write_lock(type(lock).model_validate(retired).sealed(), study.lock_path)
