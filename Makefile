@@ -7,7 +7,7 @@ demo: install
 	$(BIN)/paircost demo
 
 test: install
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n 4 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

@@ -77,7 +77,7 @@ def write_result(folder: "ResultsFolder") -> "Report":
     from paircost.sources.load import load_sources
 
     report = build_report(load_sources([folder.path]))
-    folder.result_document.write_text(to_markdown(report), encoding="utf-8")
+    folder.result_document.write_text(to_markdown(report, whole=True), encoding="utf-8")
     return report
 
 

@@ -17,7 +17,7 @@ from paircost.history.roles import Roles
 from paircost.plan.files import GitError, digest
 from paircost.plan.schema import Limits, Workload
 from paircost.plan.tasks import load_tasks
-from paircost.runner.gate_proof import gate_faults
+from paircost.runner.gate_proof import GateFault, gate_fault
 from paircost.trial.bench import Bench
 from paircost.trial.processes import Wardens, in_thread
 from paircost.trial.sandbox import working_sandbox
@@ -28,9 +28,10 @@ from paircost.trial.trees import remove
 MOST_BROKEN_AT_THE_START = 10
 _BROKEN = (Reason.FAILS_AFTER, Reason.CANNOT_RUN)
 _FAULTS = {
-    "The gates gave two different answers": Reason.FLAKY,
-    "The gates pass on the untouched": Reason.PASSES_BEFORE,
-    "The gates fail on": Reason.FAILS_AFTER,
+    "flaky": Reason.FLAKY,
+    "passes_untouched": Reason.PASSES_BEFORE,
+    "fails_solved": Reason.FAILS_AFTER,
+    "cannot_judge": Reason.CANNOT_RUN,
 }
 
 
@@ -144,23 +145,24 @@ class _Prover:
     _files: dict[tuple[str, str], Path] = field(default_factory=dict)
 
     async def prove(self, candidate: Candidate) -> Dropped | None:
-        own, faults = self.folder / layout.TASKS / candidate.id, None
+        own = self.folder / layout.TASKS / candidate.id
         parts = self.history, candidate.commit, candidate.split, candidate.statement, self.dependencies
+        fault: GateFault | None = GateFault("cannot_judge", "It was interrupted.")
         try:
             await in_thread(lambda: layout.write_task(own, *parts))
-            faults = await self._faults(candidate)
+            fault = await self._fault(candidate)
         except GitError as error:
-            faults = [str(error)]
+            fault = GateFault("cannot_judge", str(error))
         finally:
-            if faults != []:
+            if fault:
                 remove(own)
-        if not faults:
+        if fault is None:
             layout.share_files(own / "fixture", self._files)
             return None
-        reason = next((reason for start, reason in _FAULTS.items() if faults[0].startswith(start)), Reason.CANNOT_RUN)
-        return Dropped(candidate.commit, reason, faults[0] if reason in _BROKEN else "")
+        reason = _FAULTS[fault.kind]
+        return Dropped(candidate.commit, reason, fault.message if reason in _BROKEN else "")
 
-    async def _faults(self, candidate: Candidate) -> list[str]:
+    async def _fault(self, candidate: Candidate) -> GateFault | None:
         """Read and judged as `paircost check` will do it, from a table of this one row."""
         table, inputs = self.bench.scratch / layout.TABLE, self.bench.scratch / "inputs"
         layout.write_table(table, [candidate.row])
@@ -168,7 +170,7 @@ class _Prover:
         (task,) = load_tasks(layout.WORKLOAD, workload, self.folder, seed=0)
         snapshots = Snapshots(inputs, {path: digest(path) for path in (task.fixture, task.oracle) if path})
         try:
-            return await gate_faults(replace(self.bench, snapshots=snapshots), task)
+            return await gate_fault(replace(self.bench, snapshots=snapshots), task)
         finally:
             remove(inputs)
 

@@ -10,7 +10,7 @@ from pathspec import GitIgnoreSpec
 
 from paircost.errors import BadInputError
 from paircost.history.commits import Change
-from paircost.trial.delivery import _TEST_RUNNER_FILES
+from paircost.trial.delivery import TEST_RUNNER_FILES
 
 _TEST_NAMES = (
     *("test_*.*", "*_test.*", "*-test.*", "*.test.*", "*_spec.*", "*.spec.*", "*Test.*", "*Tests.*"),
@@ -28,7 +28,7 @@ _TEST_FOLDERS = (
     "test_data",
 )
 # A workload with `deliver` loses the default guard against these, so its `deliver` has to name them.
-_STEERING = [str(each.pattern) for each in _TEST_RUNNER_FILES.patterns if each.include]
+_STEERING = [str(each.pattern) for each in TEST_RUNNER_FILES.patterns if each.include]
 _SETTINGS = ("package.json", "pyproject.toml", "setup.cfg", "tox.ini", "noxfile.py")
 _READ_BY = {"make": "/Makefile", "rake": "/Rakefile", "just": "/justfile"}
 _PROSE = GitIgnoreSpec.from_lines(

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
@@ -12,6 +11,7 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 from aiohttp import web
 
+from paircost.loopback import listening
 from paircost.meter.accounts import Accounts, LineClosedError, RefusalError
 from paircost.meter.encoding import UndecodableError, decode_whole
 from paircost.meter.headers import for_upstream, offered_keys, own_request, path_for_upstream
@@ -157,15 +157,8 @@ async def running_meter(accounts: Accounts) -> AsyncIterator[Meter]:
         skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
     ) as session:
         meter = Meter(accounts, session)
-        runner = web.ServerRunner(meter.server, shutdown_timeout=0.1)
-        await runner.setup()
-        listener = socket.create_server(("127.0.0.1", 0))
-        await web.SockSite(runner, listener, backlog=1024).start()
-        meter.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        try:
+        async with listening(web.ServerRunner(meter.server, shutdown_timeout=0.1)) as meter.url:
             yield meter
-        finally:
-            await runner.cleanup()
 
 
 async def _read(request: web.BaseRequest) -> bytes:

@@ -2,13 +2,13 @@
 
 import json
 import secrets
-import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 
 from aiohttp import web
 
+from paircost.loopback import listening
 from paircost.pricing.tokens import Tokens
 from paircost.rehearsal.cache import PrefixCache, count_tokens
 from paircost.rehearsal.dialects import DIALECTS
@@ -80,15 +80,8 @@ class Provider:
 async def serving(provider: Provider) -> AsyncIterator[Provider]:
     application = web.Application(client_max_size=_LARGEST_REQUEST_BYTES)
     application.router.add_route("*", "/{path:.*}", provider.handle)
-    runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
-    await runner.setup()
-    listener = socket.create_server(("127.0.0.1", 0))
-    await web.SockSite(runner, listener, backlog=1024).start()
-    provider.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-    try:
+    async with listening(web.AppRunner(application, access_log=None, shutdown_timeout=0.1)) as provider.url:
         yield provider
-    finally:
-        await runner.cleanup()
 
 
 def _error(status: int, message: str) -> web.Response:

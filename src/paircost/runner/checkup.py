@@ -14,7 +14,7 @@ from paircost.pricing.book import PriceBook
 from paircost.runner.arms import equip, routes_of
 from paircost.runner.clients import client_versions, missing_tools
 from paircost.runner.forecast import Forecast, forecast
-from paircost.runner.gate_proof import gate_faults
+from paircost.runner.gate_proof import gate_fault
 from paircost.runner.locking import checked_lock
 from paircost.runner.screening import screen
 from paircost.runner.session import open_bench
@@ -79,8 +79,8 @@ async def _prove_gates(checkup: Checkup, bench: Bench, workload: str, tasks: Seq
 
     async def prove(task: Task) -> None:
         place = workload if len(tasks) == 1 else f"{workload}, task {task.id}"
-        found = await gate_faults(bench, task)
-        checkup.faults += [f"{place}: {fault}" for fault in found]
+        if fault := await gate_fault(bench, task):
+            checkup.faults.append(f"{place}: {fault.message}")
 
     await for_each(tasks, prove, concurrency)
     if len(checkup.faults) == faults_before:

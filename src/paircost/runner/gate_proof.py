@@ -1,8 +1,8 @@
 """Proving a task's gates: they fail on the untouched fixture, pass on the solution, and answer the same twice."""
 
 import secrets
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from paircost.errors import BadInputError
 from paircost.plan.tasks import Task
@@ -16,6 +16,12 @@ from paircost.trial.trees import remove
 
 
 @dataclass(frozen=True)
+class GateFault:
+    kind: Literal["flaky", "cannot_judge", "passes_untouched", "fails_solved"]
+    message: str
+
+
+@dataclass(frozen=True)
 class _Judgement:
     score: Score
     last_output: str
@@ -25,27 +31,29 @@ class _Judgement:
         return [gate.passed for gate in self.score.gates]
 
 
-async def gate_faults(bench: Bench, task: Task) -> list[str]:
-    untouched = [await _judge(bench, replace(task, solution=None)) for _ in range(2)]
-    faults = list(_faults(untouched, "the untouched fixture", expected=False))
-    if task.solution is not None:
-        try:
-            faults += _faults([await _judge(bench, task) for _ in range(2)], "the solution", expected=True)
-        except BadInputError as error:
-            faults.append(str(error))
-    return faults
+async def gate_fault(bench: Bench, task: Task) -> GateFault | None:
+    """The first thing found wrong."""
+    if fault := await _fault_on(bench, replace(task, solution=None), "the untouched fixture", expected=False):
+        return fault
+    if task.solution is None:
+        return None
+    try:
+        return await _fault_on(bench, task, "the solution", expected=True)
+    except BadInputError as error:
+        return GateFault("cannot_judge", str(error))
 
 
-def _faults(runs: list[_Judgement], work: str, expected: bool) -> Iterator[str]:
-    first, second = runs
+async def _fault_on(bench: Bench, task: Task, work: str, expected: bool) -> GateFault | None:
+    first, second = await _judge(bench, task), await _judge(bench, task)
     if first.pattern != second.pattern:
-        yield f"The gates gave two different answers on {work}. Make them deterministic."
-    elif first.score.success is None:
-        yield f"The gates cannot judge {work}. {first.last_output}"
-    elif first.score.success and not expected:
-        yield "The gates pass on the untouched fixture, so an agent that does nothing would succeed."
-    elif expected and not first.score.success:
-        yield f"The gates fail on {work}. {first.last_output}"
+        return GateFault("flaky", f"The gates gave two different answers on {work}. Make them deterministic.")
+    if first.score.success is None:
+        return GateFault("cannot_judge", f"The gates cannot judge {work}. {first.last_output}")
+    if first.score.success == expected:
+        return None
+    if expected:
+        return GateFault("fails_solved", f"The gates fail on {work}. {first.last_output}")
+    return GateFault("passes_untouched", f"The gates pass on {work}, so an agent that does nothing would succeed.")
 
 
 async def _judge(bench: Bench, task: Task) -> _Judgement:

@@ -7,7 +7,7 @@ from pathspec import GitIgnoreSpec
 from paircost.plan.tasks import Task
 
 # Files through which work can switch hidden tests off, or stand in for their runner, without touching them.
-_TEST_RUNNER_FILES = GitIgnoreSpec.from_lines(
+TEST_RUNNER_FILES = GitIgnoreSpec.from_lines(
     [
         *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "sitecustomize.py", "usercustomize.py"),
         *("/pytest.py", "/pytest/", "/unittest.py", "/unittest/"),
@@ -21,10 +21,10 @@ def delivery(task: Task) -> Callable[[str], bool]:
     if task.deliver:
         return GitIgnoreSpec.from_lines(task.deliver).match_file
     if task.oracle:
-        return lambda name: not _TEST_RUNNER_FILES.match_file(name)
+        return lambda name: not TEST_RUNNER_FILES.match_file(name)
     return lambda _name: True
 
 
 def withheld_test_runner_files(task: Task, changed: Iterable[str]) -> list[str]:
     delivered = delivery(task)
-    return [name for name in changed if not delivered(name) and _TEST_RUNNER_FILES.match_file(name)]
+    return [name for name in changed if not delivered(name) and TEST_RUNNER_FILES.match_file(name)]
