@@ -3,13 +3,12 @@
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any
 
 from aiohttp import web
 
 
 @asynccontextmanager
-async def listening(runner: "web.BaseRunner[Any]") -> AsyncIterator[str]:
+async def listening(runner: web.BaseRunner) -> AsyncIterator[str]:
     """Gives the server's address."""
     await runner.setup()
     try:
