@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from paircost.analysis.breakdown import Bill, Breakdown, Means, bill_of, break_down
+from paircost.errors import some
 from paircost.pricing.book import PriceBook
 from paircost.record.recording import Recording
 from paircost.report.blocks import Block, Heading, Paragraph, Table
@@ -26,16 +27,19 @@ def add_breakdown(report: Report, recording: Recording, prices: PriceBook) -> No
         by_workload: defaultdict[str, list[tuple[Bill, Bill]]] = defaultdict(list)
         for each in (each for each in trials if each.attempt.id in baseline_bills):
             by_workload[each.attempt.workload].append((baseline_bills[each.attempt.id], bill_of(each, prices)))
+        uneven = {}
         for workload, pairs in by_workload.items():
             breakdown = break_down(pairs)
             rows.append({"workload": workload, "arm": arm, "baseline": baseline, **breakdown})
-            if _is_uneven(reads := breakdown["first_call_cache_read"]):
-                message = (
-                    f"{workload}: first calls read {reads['arm']:,.0f} tokens from the cache in {arm} and "
-                    f"{reads['baseline']:,.0f} in {baseline}. "
-                    "If the treatment does not explain that, one arm ran warmer."
-                )
-                report.findings.append(Finding("uneven_cache", message))
+            if _is_uneven(breakdown["first_call_cache_read"]):
+                uneven[workload] = pairs
+        if uneven:
+            reads = break_down([pair for pairs in uneven.values() for pair in pairs])["first_call_cache_read"]
+            message = (
+                f"{some(uneven)}: first calls read {reads['arm']:,.0f} tokens from the cache in {arm} and "
+                f"{reads['baseline']:,.0f} in {baseline}. If the treatment does not explain that, one arm ran warmer."
+            )
+            report.findings.append(Finding("uneven_cache", message))
         if by_workload:
             report.sections += _section(
                 baseline, arm, break_down([pair for each in by_workload.values() for pair in each])
