@@ -4,6 +4,7 @@ import json
 import sys
 
 import pytest
+from support.mcp import mcp_server
 from support.project import REAL_KEY, need_client
 
 from paircost.rehearsal.script import Script, ToolCall
@@ -151,19 +152,7 @@ def test_a_subagents_calls_are_priced_at_their_own_model(claude):
         assert float(each.trial.cost_usd) == pytest.approx(float(each.trial.client_cost_usd), abs=1e-6)
 
 
-MCP_SERVER = """\
-import json, sys
-for line in sys.stdin:
-    asked = json.loads(line)
-    results = {
-        "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
-                       "serverInfo": {"name": "lookup", "version": "1"}},
-        "tools/list": {"tools": [{"name": "find", "description": "Find.", "inputSchema": {"type": "object"}}]},
-        "tools/call": {"content": [{"type": "text", "text": "MCP_TOOL_FIRED"}]},
-    }
-    if "id" in asked:
-        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": results.get(asked["method"], {})}), flush=True)
-"""
+MCP_SERVER = mcp_server('"MCP_TOOL_FIRED"')
 
 
 def write_plugin(project, server_program=sys.executable):

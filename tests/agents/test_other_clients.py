@@ -6,6 +6,7 @@ import sys
 from dataclasses import dataclass
 
 import pytest
+from support.mcp import mcp_server
 from support.project import CLIENTS, RATES, REAL_KEY, need, need_client
 
 from paircost.agents.base import json_lines
@@ -13,19 +14,7 @@ from paircost.pricing.tokens import Tokens
 from paircost.rehearsal.script import Script, ToolCall
 
 PROMPT = '--help "quoted" $(touch injected) `id`; naïve'
-MCP_SERVER = """\
-import json, os, sys
-for line in sys.stdin:
-    asked = json.loads(line)
-    results = {
-        "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
-                       "serverInfo": {"name": "server", "version": "1"}},
-        "tools/list": {"tools": [{"name": "find", "description": "Find.", "inputSchema": {"type": "object"}}]},
-        "tools/call": {"content": [{"type": "text", "text": os.environ["SIGN"]}]},
-    }
-    if "id" in asked:
-        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": results.get(asked["method"], {})}), flush=True)
-"""
+MCP_SERVER = mcp_server('os.environ["SIGN"]')
 
 
 def codex_tokens(events):

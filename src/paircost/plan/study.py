@@ -55,6 +55,11 @@ class Study:
             return len(self.tasks[workload]) * (declared.repeats or 1)
         return declared.pairs or self.plan.design.pairs
 
+    def pairs_in_a_unit(self, workload: str) -> int:
+        """With several tasks the unit of analysis is the task, with all its repeats; with one it is the pair."""
+        tasks = len(self.tasks[workload])
+        return self.pairs(workload) // tasks if tasks > 1 else 1
+
     def locate(self, relative: str, key: str = "plan") -> Path:
         return existing(key, self.folder, relative)
 

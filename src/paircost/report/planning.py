@@ -61,7 +61,7 @@ def _experiments(study: Study, frame: TrialFrame | None) -> dict[str, Experiment
     experiments = {}
     for name, tasks in study.tasks.items():
         is_pool = len(tasks) > 1
-        repeats = study.pairs(name) // len(tasks) if is_pool else 1
+        repeats = study.pairs_in_a_unit(name)
         noise = (prior and prior.noise(name, is_pool)) or assumed(repeats if is_pool else None)
         experiments[name] = experiment(noise, study.pairs(name) // repeats, repeats)
     return experiments

@@ -15,7 +15,7 @@ from paircost.runner.arms import equip, routes_of
 from paircost.runner.clients import client_versions, missing_tools
 from paircost.runner.forecast import Forecast, forecast
 from paircost.runner.gate_proof import gate_fault
-from paircost.runner.locking import checked_lock
+from paircost.runner.locking import checked_lock, refuse_other_clients
 from paircost.runner.screening import screen
 from paircost.runner.session import open_bench
 from paircost.runner.workers import for_each
@@ -47,7 +47,7 @@ async def check_study(study: Study, prior: "TrialFrame | None", note: Callable[[
     checkup = Checkup(passed=[f"The plan is valid, and {'matches its lock' if locked else 'not yet locked'}."])
     with checkup.trying():
         versions = client_versions(study)
-        checked_lock(study, versions)
+        refuse_other_clients(lock.clients, versions)
         checkup.passed += [f"{arm} has its client, version {version}." for arm, version in versions.items()]
     async with AsyncExitStack() as stack:
         bench = None

@@ -26,7 +26,7 @@ class Lane:
         self._prior_usd_per_pair = prior_usd_per_pair
         self._seen_usd = Decimal(0)
         self._outcomes: dict[int, Outcomes] = {}
-        self._repeats = study.pairs(workload) // len(study.tasks[workload]) if len(study.tasks[workload]) > 1 else 1
+        self._repeats = study.pairs_in_a_unit(workload)
         self._looks: deque[int] = deque()
         if study.plan.design.stopping == "sequential":
             from paircost.analysis.sequential import look_pairs
