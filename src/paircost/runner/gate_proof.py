@@ -10,7 +10,6 @@ from paircost.record.folder import TrialFolder
 from paircost.record.rows import Score
 from paircost.trial.bench import Bench
 from paircost.trial.gates import last_words, score_trial
-from paircost.trial.processes import in_thread
 from paircost.trial.solution import apply_solution
 from paircost.trial.trees import remove
 
@@ -59,11 +58,10 @@ async def _fault_on(bench: Bench, task: Task, work: str, expected: bool) -> Gate
 async def _judge(bench: Bench, task: Task) -> _Judgement:
     name = secrets.token_hex(8)
     folder = TrialFolder(bench.scratch / f"proof-{name}")
-    workspace = await in_thread(lambda: bench.new_workspace(name, task))
     try:
-        await apply_solution(bench, task, workspace, folder)
-        score = await score_trial(bench, task, workspace, folder, name)
+        async with bench.workspace(name, task) as workspace:
+            await apply_solution(bench, task, workspace, folder)
+            score = await score_trial(bench, task, workspace, folder, name)
         return _Judgement(score, " ".join(last_words(folder, score).split()))
     finally:
-        workspace.discard()
         remove(folder.path)

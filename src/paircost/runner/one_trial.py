@@ -45,10 +45,7 @@ async def run_trial(rig: Rig, pair: Pair, attempt: Attempt, arm_name: str, posit
     trial.tenant = lease.tenant if lease else None
     trial.ledger = "unread" if equipment.arm.ledger and rig.hooks else None
     folder = rig.folder.trial(trial.id)
-    workspace = await in_thread(
-        partial(rig.bench.new_workspace, trial.id, pair.task, pair.solo.tree if pair.solo else None)
-    )
-    try:
+    async with rig.bench.workspace(trial.id, pair.task, pair.solo.tree if pair.solo else None) as workspace:
         extra_env = {**(lease.env if lease else {}), "PAIRCOST_TASK": pair.task.id}
         if pair.solo and pair.solo.hand_over:
             extra_env |= await in_thread(partial(pair.solo.hand_over, workspace))
@@ -63,7 +60,7 @@ async def run_trial(rig: Rig, pair: Pair, attempt: Attempt, arm_name: str, posit
         if line.stop and line.stop.reason == "rate_limited":
             rig.backoff.limited(upstreams_of(rig, pair.workload, arm_name), line.stop.retry_after_s)
         _write_down(rig, pair, trial, line, ran)
-        changes = await in_thread(partial(workspace.save_changes, folder))
+        changes = await rig.bench.save_changes(workspace, folder)
         trial.withheld_files = withheld_test_runner_files(pair.task, changes)
         ledger_fault = await _settle_cost(rig, pair, trial, line)
         rig.store.save(trial)
@@ -82,8 +79,6 @@ async def run_trial(rig: Rig, pair: Pair, attempt: Attempt, arm_name: str, posit
         score.start_id = rig.start.id
         rig.store.save(score)
         return TrialResult(trial, line, ran.prompts_sent, score.success, None)
-    finally:
-        await in_thread(workspace.discard)
 
 
 @asynccontextmanager

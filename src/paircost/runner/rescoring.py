@@ -18,7 +18,6 @@ from paircost.runner.locking import checked_lock, refuse_other_lock
 from paircost.runner.session import open_session
 from paircost.runner.workers import for_each
 from paircost.trial.gates import score_trial
-from paircost.trial.processes import in_thread
 from paircost.trial.workspace import Changes
 
 
@@ -55,11 +54,8 @@ async def rescore(
         async def score_again(job: tuple[RecordedTrial, Task]) -> None:
             recorded, task = job
             trial_id = recorded.trial.id
-            workspace = await in_thread(lambda: session.bench.new_workspace(trial_id, task))
-            try:
+            async with session.bench.workspace(trial_id, task) as workspace:
                 score = await score_trial(session.bench, task, workspace, folder.trial(trial_id), trial_id)
-            finally:
-                await in_thread(workspace.discard)
             score.start_id = start.id
             session.store.save(score)
             results.append(Rescored(recorded, score.success))

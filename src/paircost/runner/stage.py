@@ -10,7 +10,6 @@ from paircost.rehearsal.provider import Provider
 from paircost.rehearsal.script import Script, script_for
 from paircost.runner.schedule import Pair
 from paircost.trial.bench import Bench
-from paircost.trial.processes import in_thread
 from paircost.trial.solution import apply_solution
 from paircost.trial.trees import remove
 
@@ -44,10 +43,9 @@ class Stage:
             return Script()
         name = secrets.token_hex(8)
         folder = TrialFolder(self._bench.scratch / f"solution-{name}")
-        workspace = await in_thread(lambda: self._bench.new_workspace(name, task, tree))
         try:
-            changes = await apply_solution(self._bench, task, workspace, folder, arm)
+            async with self._bench.workspace(name, task, tree) as workspace:
+                changes = await apply_solution(self._bench, task, workspace, folder, arm)
             return script_for(changes, folder.changed_files, folder.answer.read_text(errors="replace"))
         finally:
-            workspace.discard()
             remove(folder.path)

@@ -28,4 +28,4 @@ async def apply_solution(
             said = ended.start_fault or tail_of(folder.stderr, 500)
             how = "timed out" if ended.timed_out else f"failed (exit {ended.code})"
             raise BadInputError(f"The solution of the task {task.id} {how}. {said}".strip())
-    return await in_thread(lambda: workspace.save_changes(folder))
+    return await bench.save_changes(workspace, folder)

@@ -72,8 +72,5 @@ class Judge:
         bench = self._session.bench
         if not task.gates:
             return Score(trial_id=trial_id, success=True, gates=[])
-        workspace = await in_thread(partial(bench.new_workspace, secrets.token_hex(8), task, tree.path))
-        try:
+        async with bench.workspace(secrets.token_hex(8), task, tree.path) as workspace:
             return await run_gates(bench, task, workspace, folder, trial_id)
-        finally:
-            await in_thread(workspace.discard)
