@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install clients
+.PHONY: demo test lint bench install clients
 
 demo: install
 	$(BIN)/paircost demo
@@ -14,6 +14,10 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Beside Inspect AI, promptfoo and Harbor, which it installs outside the checkout. See docs/speed.md.
+bench: install
+	$(BIN)/python benchmarks/peers
 
 install: .venv/installed
 

@@ -16,9 +16,11 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from meter_servers import KEY, LONG_REPLY_BYTES, MODELS, PATHS
+from offline import go_offline
+from peers.install import add_cache_option, install_with_pip
 from simulated_costs import Targets
 
-LITELLM = "litellm[proxy]==1.108.22"
+LITELLM = "1.108.22"
 MOST_TIMES_THE_RELAY = 1.5
 LEAST_TIMES_UNDER_LITELLM = 6
 MOST_GROWTH_MB = 5
@@ -189,18 +191,13 @@ def measure(litellm, quick):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="fewer calls, and no LiteLLM")
-    parser.add_argument("--litellm", type=Path, metavar="VENV", help="where LiteLLM is, or is to be, installed")
+    add_cache_option(parser)
     options = parser.parse_args()
-    if options.quick:
-        measure(None, quick=True)
-    with TemporaryDirectory() as folder:
-        venv = (options.litellm or Path(folder)).resolve()
-        if not (venv / "bin/litellm").exists():
-            subprocess.run([sys.executable, "-m", "venv", venv], check=True)
-            subprocess.run([venv / "bin/python", "-m", "pip", "install", "--quiet", LITELLM], check=True)
-        loopback_only = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-        code = f"import meter_speed; meter_speed.measure({str(venv / 'bin/litellm')!r}, quick=False)"
-        sys.exit(subprocess.run([*loopback_only, sys.executable, "-c", code], cwd=Path(__file__).parent).returncode)
+    litellm = options.cache / f"litellm-{LITELLM}/bin/litellm"
+    if not options.quick and not litellm.exists():
+        install_with_pip(f"litellm[proxy]=={LITELLM}", litellm.parents[1], sys.executable)
+    go_offline()
+    measure(None if options.quick else litellm, options.quick)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""What paircost costs to run, beside Inspect AI, promptfoo, Harbor and a bare Python loop. Linux only."""
