@@ -1,4 +1,4 @@
-"""The servers that meter_speed.py starts: a provider, a bare relay and the meter. Each prints its address."""
+"""A simulated call, and the servers that meter_speed.py times it on: a provider, a bare relay and the meter."""
 
 import asyncio
 import json
@@ -14,6 +14,7 @@ from aiohttp import web
 MODELS = {"anthropic": "claude-sonnet-4-6", "chat": "gpt-5"}
 PATHS = {"anthropic": "/v1/messages", "chat": "/v1/chat/completions"}
 KEY = "sk-made-up-key-0123456789"
+USAGE = {"input": 500, "cache_read": 24_500, "output": 800}
 EVENTS = 200
 LONG_REPLY_BYTES = 50_000_000
 PACE_S = 0.0002
@@ -27,17 +28,28 @@ def events(api, text="a few more words "):
         usage = {"prompt_tokens": 25_000, "completion_tokens": 800, "total_tokens": 25_800}
         chunks.append(head | {"choices": [], "usage": usage})
         return [f"data: {json.dumps(chunk)}\n\n".encode() for chunk in chunks] + [b"data: [DONE]\n\n"]
-    usage = {"input_tokens": 500, "cache_read_input_tokens": 24_500, "output_tokens": 1}
+    usage = {"input_tokens": USAGE["input"], "cache_read_input_tokens": USAGE["cache_read"], "output_tokens": 1}
     message = {"id": "m1", "type": "message", "role": "assistant", "model": MODELS[api], "content": [], "usage": usage}
     chunks = [
         {"type": "message_start", "message": message},
         {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
         *[{"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}}] * (EVENTS - 5),
         {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 800}},
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": USAGE["output"]}},
         {"type": "message_stop"},
     ]
     return [f"event: {chunk['type']}\ndata: {json.dumps(chunk)}\n\n".encode() for chunk in chunks]
+
+
+def request(api, delivery):
+    """100 KB of source code in 100 turns."""
+    code = Path(json.decoder.__file__).read_text()
+    turns = [{"role": ("user", "assistant")[turn % 2], "content": code[turn * 100 :][:930]} for turn in range(100)]
+    options = {"stream_options": {"include_usage": True}} if api == "chat" else {}
+    messages = [*turns, {"role": "user", "content": f"deliver:{delivery}"}]
+    return json.dumps(
+        {"model": MODELS[api], "max_tokens": 1000, "stream": True, "messages": messages} | options
+    ).encode()
 
 
 async def provider():
@@ -109,11 +121,18 @@ async def meter(upstream, record):
                     sys.exit("A call was not priced.")
 
 
-async def serve(handle):
+async def listen(handle, socket_file=None):
     runner = web.ServerRunner(web.Server(handle, access_log=None))
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0).start()
-    print(f"http://127.0.0.1:{runner.addresses[0][1]}", flush=True)
+    url = f"http://127.0.0.1:{runner.addresses[0][1]}"
+    if socket_file:
+        await web.UnixSite(runner, socket_file).start()
+    return url
+
+
+async def serve(handle):
+    print(await listen(handle), flush=True)
     await asyncio.Event().wait()
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from meter_servers import KEY, LONG_REPLY_BYTES, MODELS, PATHS
+from meter_servers import KEY, LONG_REPLY_BYTES, MODELS, PATHS, request
 from offline import go_offline
 from peers.install import add_cache_option, install_with_pip
 from simulated_costs import Targets
@@ -64,17 +64,6 @@ class Server:
             time.sleep(pause_s)
         connection.close()
         return seconds
-
-
-def request(api, delivery):
-    """100 KB of source code in 100 turns."""
-    code = Path(json.decoder.__file__).read_text()
-    turns = [{"role": ("user", "assistant")[turn % 2], "content": code[turn * 100 :][:930]} for turn in range(100)]
-    options = {"stream_options": {"include_usage": True}} if api == "chat" else {}
-    messages = [*turns, {"role": "user", "content": f"deliver:{delivery}"}]
-    return json.dumps(
-        {"model": MODELS[api], "max_tokens": 1000, "stream": True, "messages": messages} | options
-    ).encode()
 
 
 def launch(stack, home, command, **options):

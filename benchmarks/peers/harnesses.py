@@ -10,9 +10,8 @@ from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from meter_servers import MODELS
+from meter_servers import KEY, MODELS
 
-from peers import trial
 from peers.install import folder_of
 
 _SETUPS = Path(__file__).with_name("setups")
@@ -54,9 +53,10 @@ class Job:
 
 class Harness:
     name: str
-    env: dict[str, str] = {}
+    own_sandbox = False
+    variables: dict[str, str] = {}
 
-    def __init__(self, cache):
+    def __init__(self, cache=None):
         self.cache = cache
 
     @property
@@ -65,6 +65,10 @@ class Harness:
 
     def trials_for(self, size):
         return size
+
+    def environment(self, job, folder):
+        clean = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8", "HOME": folder / "home"}
+        return clean | {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": job.upstream} | self.variables
 
     def set_up(self, job, folder):
         """Writes what the harness needs in `folder`, and returns the command that runs the job from there."""
@@ -92,19 +96,19 @@ class Floor(Harness):
 
 class Paircost(Harness):
     name = "paircost"
+    own_sandbox = True
 
     def trials_for(self, size):
         return size + size % 2
 
     def set_up(self, job, folder):
-        """The command and the check are bare, since the sandbox is paircost's own."""
-        arm = {"agent": "command", "command": trial.model_call(), "model": MODELS["anthropic"]}
+        arm = {"agent": "command", "command": job.command, "model": MODELS["anthropic"]}
         plan = _PLAN.format(
             pairs=job.trials // 2,
             concurrency=job.concurrency,
             sandbox="auto" if job.sandbox else "none",
             arm="".join(f"{key} = {json.dumps(value)}\n" for key, value in (arm | {"upstream": job.upstream}).items()),
-            check=json.dumps(trial.CHECK),
+            check=json.dumps(job.check),
         )
         (folder / "plan.toml").write_text(plan)
         return [Path(sys.executable).with_name("paircost"), "run", "plan.toml", "--out", "results"]
@@ -135,7 +139,7 @@ class Inspect(Harness):
 
 class Promptfoo(Harness):
     name = "promptfoo"
-    env = {f"PROMPTFOO_DISABLE_{what}": "1" for what in ("TELEMETRY", "UPDATE", "SHARING", "DEBUG_LOG")}
+    variables = {f"PROMPTFOO_DISABLE_{what}": "1" for what in ("TELEMETRY", "UPDATE", "SHARING", "DEBUG_LOG")}
 
     def set_up(self, job, folder):
         _write_setup("promptfooconfig.mjs", job, folder)
@@ -149,7 +153,7 @@ class Promptfoo(Harness):
 
 class Harbor(Harness):
     name = "harbor"
-    env = {"HARBOR_TELEMETRY": "0", "PYTHONPATH": ".", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+    variables = {"HARBOR_TELEMETRY": "0", "PYTHONPATH": ".", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
 
     def set_up(self, job, folder):
         _write_setup("harbor_local.py", job, folder)

@@ -1,14 +1,11 @@
 """The loopback provider: it answers every call at once, and counts them."""
 
 import asyncio
-import json
 import threading
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
 
 from aiohttp import web
-from meter_servers import KEY, MODELS, PATHS
+from meter_servers import KEY, MODELS, PATHS, listen
 
 _REPLY = {
     "id": "m1",
@@ -21,35 +18,30 @@ _REPLY = {
 }
 
 
-@dataclass
 class Provider:
-    socket: Path
-    url: str = ""
-    calls: int = 0
+    calls = 0
 
     async def handle(self, request):
-        if request.path != PATHS["anthropic"] or request.headers.get("x-api-key") != KEY:
+        if not is_model_call(request):
             return web.Response(status=404)
         await request.read()
         self.calls += 1
-        return web.json_response(text=json.dumps(_REPLY))
+        return web.json_response(_REPLY)
 
-    async def listen(self):
-        runner = web.ServerRunner(web.Server(self.handle, access_log=None))
-        await runner.setup()
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        self.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
-        await web.UnixSite(runner, self.socket).start()
+
+def is_model_call(request):
+    return request.path == PATHS["anthropic"] and request.headers.get("x-api-key") == KEY
 
 
 @contextmanager
-def serving(socket):
-    provider, loop = Provider(socket), asyncio.new_event_loop()
-    loop.run_until_complete(provider.listen())
+def serving(handle, socket_file=None):
+    """Serves from a thread, and yields the address."""
+    loop = asyncio.new_event_loop()
+    url = loop.run_until_complete(listen(handle, socket_file))
     thread = threading.Thread(target=loop.run_forever)
     thread.start()
     try:
-        yield provider
+        yield url
     finally:
         loop.call_soon_threadsafe(loop.stop)
         thread.join()

@@ -8,12 +8,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from meter_servers import KEY
-
 from peers import trial
 from peers.harnesses import HARNESSES, Job
 from peers.measure import measure
 from peers.provider import Provider, serving
+
+_SOCKET_FILE = "provider"
 
 
 class Case(NamedTuple):
@@ -25,8 +25,9 @@ class Case(NamedTuple):
 def run_all(repeats, concurrency, cache):
     """What each case used in each of its repeats. Every round takes the cases in turn, so drift hits all alike."""
     used = defaultdict(list)
-    with TemporaryDirectory(prefix="peers-") as scratch, serving(Path(scratch, "provider")) as provider:
-        course = _Course(Path(scratch), provider, concurrency, cache)
+    provider = Provider()
+    with TemporaryDirectory(prefix="peers-") as scratch, serving(provider.handle, Path(scratch, _SOCKET_FILE)) as url:
+        course = _Course(Path(scratch), provider, url, concurrency, cache)
         for name in dict.fromkeys(case.harness for case in repeats):
             course.warm_up(name)
         for done in range(max(repeats.values())):
@@ -41,6 +42,7 @@ def run_all(repeats, concurrency, cache):
 class _Course:
     scratch: Path
     provider: Provider
+    url: str
     concurrency: int
     cache: Path
 
@@ -56,12 +58,10 @@ class _Course:
             shutil.rmtree(folder)
         shutil.copytree(self.scratch / case.harness, folder / "home")
         fixture, trials = trial.write_fixture(folder / "fixture"), harness.trials_for(case.size)
-        lines = trial.shell_lines(case.sandbox, self.provider.socket)
-        job = Job(trials, self.concurrency, case.sandbox, str(fixture), *lines, self.provider.url)
-        env = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8", "HOME": folder / "home"}
-        env |= {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": self.provider.url}
+        lines = trial.shell_lines(case.sandbox and not harness.own_sandbox, self.scratch / _SOCKET_FILE)
+        job = Job(trials, self.concurrency, case.sandbox, str(fixture), *lines, self.url)
         self.provider.calls = 0
-        used = measure(harness.set_up(job, folder), folder, env | harness.env)
+        used = measure(harness.set_up(job, folder), folder, harness.environment(job, folder))
         calls, passed = self.provider.calls, harness.passed(folder)
         if not calls == passed == trials:
             said = (folder / "output.txt").read_text()[-3000:]

@@ -2,12 +2,11 @@
 
 import json
 import shlex
-from pathlib import Path
 
 from meter_servers import MODELS
 
-FILES = 20
-CHECK = "grep -q end_turn reply.json"
+_FILES = 20
+_CHECK = "grep -q end_turn reply.json"
 _SOCKET_INSIDE = "/run/provider"
 _REQUEST = {"model": MODELS["anthropic"], "max_tokens": 100, "messages": [{"role": "user", "content": "Say done."}]}
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc")
@@ -15,24 +14,24 @@ _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc")
 
 def write_fixture(folder):
     folder.mkdir(parents=True)
-    for number in range(FILES):
+    for number in range(_FILES):
         (folder / f"module_{number}.py").write_text(f"def value_{number}():\n    return {number}\n" * 30)
     return folder
 
 
-def model_call(*options):
+def _model_call(*options):
     headers = """-H "x-api-key: $ANTHROPIC_API_KEY" -H 'content-type: application/json'"""
     curl = shlex.join(["curl", "-fsS", "-o", "reply.json", "-d", json.dumps(_REQUEST), *options])
     return f'{curl} {headers} "$ANTHROPIC_BASE_URL/v1/messages"'
 
 
-def shell_lines(sandbox: bool, provider_socket: Path):
-    """The command and the check, for a harness that has no bubblewrap sandbox of its own."""
-    if not sandbox:
-        return model_call(), CHECK
+def shell_lines(confined, provider_socket):
+    """The command and the check, each inside bubblewrap if `confined`."""
+    if not confined:
+        return _model_call(), _CHECK
     # With a network of its own, the command reaches the provider through a socket file.
     door = f"--ro-bind {shlex.quote(str(provider_socket))} {_SOCKET_INSIDE}"
-    return _confined(model_call("--unix-socket", _SOCKET_INSIDE), door), _confined(CHECK)
+    return _confined(_model_call("--unix-socket", _SOCKET_INSIDE), door), _confined(_CHECK)
 
 
 def _confined(line, mounts=""):
