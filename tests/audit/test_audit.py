@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from support.upstream import error, message
 
 from paircost.agents.claude_code_log import read_log
-from paircost.analysis.breakdown import Bill, break_down
+from paircost.analysis.breakdown import PairedBills
 from paircost.analysis.splits import share_of_variance
+from paircost.sources.bills import Bill
 
 
 def messages(report):
@@ -48,7 +49,7 @@ bills = st.builds(lambda by, turns: Bill(sum(by.values()), by, by, turns, 0), pa
 
 @given(st.lists(st.tuples(bills, bills), min_size=1, max_size=8))
 def test_each_split_adds_up_to_the_whole_difference(pairs):
-    split = break_down(pairs)
+    split = PairedBills(pairs).break_down()
     whole = pytest.approx(np.mean([arm.usd - baseline.usd for baseline, arm in pairs]), abs=1e-7)
     assert sum(split["usd_by_turns"].values()) == whole
     for table in ("usd_by_class", "usd_by_model"):

@@ -110,7 +110,10 @@ def test_a_run_with_fewer_pairs_than_planned_says_so(rows, pairs):
 
 
 def test_spend_of_unknown_cost_is_shown_three_ways():
-    report, recording = build_report(table(SAVING)), SimpleNamespace(spend=Spend(*map(Decimal, (1, 3, 7))))
+    report, recording = (
+        build_report(table(SAVING)),
+        SimpleNamespace(tally=SimpleNamespace(spend=Spend(*map(Decimal, (1, 3, 7))))),
+    )
     add_spend(report, replace(table(SAVING), recording=recording))
     assert [report.as_json()[f"spend{kind}_usd"] for kind in ("", "_certain", "_held")] == [3, 1, 7]
     assert "$1.00 is certain, and $7.00" in words(report)

@@ -161,7 +161,10 @@ def test_repricing_moves_trials_and_spend(load, record):
         (0.526, "meter", None),
         (None, "meter", None),
     ]
-    assert (frame.recording.spend.certain, frame.recording.spend.held) == (Decimal("1.082"), Decimal("3.052"))
+    assert (frame.recording.tally.spend.certain, frame.recording.tally.spend.held) == (
+        Decimal("1.082"),
+        Decimal("3.052"),
+    )
     assert "prices.toml" in said(frame, "repriced")
     assert values(load(folder), "cost_usd")[0] == 0.6
     assert said(load(printed(folder, "--csv", "--prices", folder.parent / "prices.toml")), "repriced")

@@ -1,17 +1,32 @@
-"""A whole record, read for analysis."""
+"""A record's rows put together, a trial at a time."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property
-from typing import Protocol
+from functools import cached_property, lru_cache
+from typing import Any, Protocol
 
 from paircost.errors import BadInputError
-from paircost.pricing.tokens import Tokens
 from paircost.record.folder import ResultsFolder
-from paircost.record.rows import Attempt, Call, CallState, Draft, InvalidReason, LatePrice, Requeue, Score, Start, Trial
+from paircost.record.rows import (
+    TABLES,
+    Attempt,
+    Call,
+    CallState,
+    Draft,
+    InvalidReason,
+    LatePrice,
+    Requeue,
+    Row,
+    Score,
+    Start,
+    Trial,
+)
 from paircost.record.store import R, Store
+
+_ATTEMPTS_KEPT = 256  # the trials of one attempt lie close together
 
 
 @dataclass(frozen=True)
@@ -26,14 +41,21 @@ class Spend:
 
 def trial_spend(calls: Iterable[Call], *, interrupted: bool = False) -> Spend:
     """What one trial's calls cost. A ledger lists the metered calls again, so the two are never added."""
-    metered, ledger = Spend(), Decimal(0)
+    certain = recorded = held = ledger = Decimal(0)
     for call in calls:
         if call.source == "ledger":
             ledger += call.cost_usd
         else:
-            recorded = call.held_usd if interrupted or call.state is CallState.PENDING else call.cost_usd
-            metered += Spend(call.cost_usd, recorded, call.held_usd)
-    return Spend(max(metered.certain, ledger), max(metered.recorded, ledger), max(metered.held, ledger))
+            certain += call.cost_usd
+            recorded += call.held_usd if interrupted or call.state is CallState.PENDING else call.cost_usd
+            held += call.held_usd
+    return Spend(max(certain, ledger), max(recorded, ledger), max(held, ledger))
+
+
+def requests_ok(calls: Iterable[Call]) -> tuple[int, int]:
+    """How many of the requests that can be billed were answered whole, and how many there were."""
+    states = [call.state for call in calls if call.state is not CallState.FREE]
+    return states.count(CallState.COMPLETE), len(states)
 
 
 @dataclass(frozen=True)
@@ -63,67 +85,82 @@ class RecordedTrial:
         source = "ledger" if self.trial.cost_basis == "ledger" else "meter"
         return [call for call in self.calls if call.source == source]
 
-    @property
-    def tokens(self) -> Tokens:
-        return sum((call.tokens for call in self.costed_calls), Tokens())
-
-
-@dataclass(frozen=True)
-class Recording:
-    starts: list[Start]  # never empty; the last holds the lock in force
-    attempts: list[Attempt]
-    trials: list[RecordedTrial]
-    late_prices: list[LatePrice]
-    folder: ResultsFolder | None = None
-    requeues: Sequence[Requeue] = ()
-
-    @property
-    def rehearsal(self) -> bool:
-        return self.starts[0].rehearsal
-
-    @cached_property
-    def counted_by_arm(self) -> dict[str, list[RecordedTrial]]:
-        by_arm = defaultdict(list)
-        for recorded in self.trials:
-            if recorded.counts:
-                by_arm[recorded.trial.arm].append(recorded)
-        return dict(sorted(by_arm.items()))
-
-    @property
-    def spend(self) -> Spend:
-        return sum((trial.spend for trial in self.trials), Spend())
-
 
 class Tables(Protocol):
     def rows(self, kind: type[R]) -> Iterable[R]: ...
 
 
+class _Copy:
+    """Tables in memory, searched as a store is."""
+
+    def __init__(self, tables: Tables) -> None:
+        self._rows: dict[type[Row], list[Any]] = {kind: list(tables.rows(kind)) for kind in TABLES}
+        self._indexes: dict[tuple[object, ...], dict[tuple[str, ...], list[Any]]] = {}
+
+    def rows(self, kind: type[R], **equal_to: str) -> Iterator[R]:
+        if (searched := (kind, *equal_to)) not in self._indexes:
+            index = self._indexes[searched] = defaultdict(list)
+            for row in self._rows[kind]:
+                index[tuple(getattr(row, column) for column in equal_to)].append(row)
+        return iter(self._indexes[searched].get(tuple(equal_to.values()), ()))
+
+
+class Recording:
+    def __init__(self, tables: Store | _Copy, folder: ResultsFolder | None) -> None:
+        self.rows = tables.rows
+        self.folder = folder
+        self.starts = list(tables.rows(Start))  # the last holds the lock in force
+        self.late_prices = list(tables.rows(LatePrice))
+        self.requeues = list(tables.rows(Requeue))
+        if folder and not self.starts:
+            raise BadInputError(f"No run has started in {folder.path}.")
+
+    @property
+    def rehearsal(self) -> bool:
+        return self.starts[0].rehearsal
+
+    def each_trial(self, **equal_to: str) -> Iterator[RecordedTrial]:
+        """In the order they began. Only one trial's calls are in memory at a time."""
+        has_drafts = any(self.rows(Draft))
+        attempt = lru_cache(_ATTEMPTS_KEPT)(self._attempt)
+        for trial in self.rows(Trial, **equal_to):
+            scores = list(self.rows(Score, trial_id=trial.id))
+            drafts = list(self.rows(Draft, trial_id=trial.id)) if has_drafts else []
+            calls = list(self.rows(Call, trial_id=trial.id))
+            first, latest = (scores[0], scores[-1]) if scores else (None, None)
+            yield RecordedTrial(attempt(trial.attempt_id), trial, latest, calls, first, drafts[-1] if drafts else None)
+
+    @cached_property
+    def trials(self) -> list[RecordedTrial]:
+        """All at once, for work that needs them so."""
+        return list(self.each_trial())
+
+    @property
+    def spend(self) -> Spend:
+        return sum((recorded.spend for recorded in self.each_trial()), Spend())
+
+    @cached_property
+    def attempts(self) -> list[Attempt]:
+        return list(self.rows(Attempt))
+
+    def _attempt(self, attempt_id: str) -> Attempt:
+        for attempt in self.rows(Attempt, id=attempt_id):
+            return attempt
+        raise BadInputError(f"The record is damaged: a trial belongs to the attempt {attempt_id}, which it lacks.")
+
+
+@contextmanager
+def open_recording(folder: ResultsFolder) -> Iterator[Recording]:
+    """The record as it stands now, read from disk as it is needed. Its calls lack their `raw_usage`."""
+    with Store(folder.record, unread=("raw_usage",)) as store, store.snapshot():
+        yield Recording(store, folder)
+
+
 def read_recording(folder: ResultsFolder) -> Recording:
+    """The whole record, in memory."""
     with Store(folder.record) as store, store.snapshot():
-        recording = recording_of(store, folder)
-    if not recording.starts:
-        raise BadInputError(f"No run has started in {folder.path}.")
-    return recording
+        return recording_of(store, folder)
 
 
 def recording_of(tables: Tables, folder: ResultsFolder | None = None) -> Recording:
-    attempts = {attempt.id: attempt for attempt in tables.rows(Attempt)}
-    scores = list(tables.rows(Score))
-    latest, first = ({score.trial_id: score for score in order} for order in (scores, reversed(scores)))
-    drafts = {draft.trial_id: draft for draft in tables.rows(Draft)}
-    calls = defaultdict(list)
-    for call in tables.rows(Call):
-        calls[call.trial_id].append(call)
-    trials = [
-        RecordedTrial(
-            attempts[trial.attempt_id],
-            trial,
-            latest.get(trial.id),
-            calls[trial.id],
-            first.get(trial.id),
-            drafts.get(trial.id),
-        )
-        for trial in tables.rows(Trial)
-    ]
-    starts, late_prices, requeues = list(tables.rows(Start)), list(tables.rows(LatePrice)), list(tables.rows(Requeue))
-    return Recording(starts, list(attempts.values()), trials, late_prices, folder, requeues)
+    return Recording(_Copy(tables), folder)

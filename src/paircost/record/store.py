@@ -3,9 +3,10 @@
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from threading import Thread
 from typing import Self, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel
@@ -15,6 +16,10 @@ from paircost.record.rows import TABLES, Row
 
 FORMAT_VERSION = 1
 _INDEXED = ("trial_id", "attempt_id")
+# Moving the log into the file waits for the disk, so a thread does it. The writer does only if the log outgrows that.
+_SAVES_BETWEEN_CHECKPOINTS = 1_000
+_MOST_PAGES_IN_THE_LOG = 10_000
+_decode = json.JSONDecoder().raw_decode  # half the time of `json.loads`, for a short text
 
 R = TypeVar("R", bound=Row)
 
@@ -24,8 +29,12 @@ class RecordWriteError(StoppedEarlyError):
 
 
 class Store:
-    def __init__(self, path: Path, *, writable: bool = False) -> None:
-        self._path = path
+    def __init__(self, path: Path, *, writable: bool = False, unread: tuple[str, ...] = ()) -> None:
+        """`unread` names columns that rows leave at their defaults, to be quicker to read."""
+        self._path, self._unread = path, unread
+        self._columns: dict[type[Row], list[str | None]] = {}
+        self._saves = 0
+        self._checkpoint: Thread | None = None
         try:
             self._db = _connect(path, writable)
             version = self._db.execute("PRAGMA user_version").fetchone()[0]
@@ -46,6 +55,8 @@ class Store:
         return self
 
     def __exit__(self, *_exception: object) -> None:
+        if self._checkpoint:
+            self._checkpoint.join()
         self._db.close()
 
     def save(self, row: Row) -> None:
@@ -55,19 +66,26 @@ class Store:
         for column in _json_columns(kind):
             if values[column] is not None:
                 values[column] = json.dumps(values[column])
-        with self._writing():
-            self._db.execute(_upsert(kind), values)
+        self._write(_upsert(kind), **values)
+        self._saves += 1
+        if self._saves >= _SAVES_BETWEEN_CHECKPOINTS and not (self._checkpoint and self._checkpoint.is_alive()):
+            self._saves, self._checkpoint = 0, Thread(target=_empty_log, args=[self._path])
+            self._checkpoint.start()
 
     def rows(self, kind: type[R], **equal_to: str) -> Iterator[R]:
         """Rows in the order they were first written."""
-        where = " AND ".join(f'"{column}" = :{column}' for column in equal_to) or "1"
+        nested, validate = _json_columns(kind), kind.__pydantic_validator__.validate_python
         try:
-            for stored in self._db.execute(f"SELECT * FROM {kind.table} WHERE {where} ORDER BY rowid", equal_to):
-                values = dict(stored)
-                for column in _json_columns(kind):
-                    if values[column] is not None:
-                        values[column] = json.loads(values[column])
-                yield kind.model_validate(values)
+            cursor = self._db.execute(_select(kind, *equal_to), equal_to)
+            if kind not in self._columns:
+                self._columns[kind] = [None if name in self._unread else name for name, *_ in cursor.description]
+            for stored in cursor:
+                values = dict(zip(self._columns[kind], stored, strict=True))
+                values.pop(None, None)
+                for column in nested:
+                    if (text := values.get(column)) is not None:
+                        values[column] = _decode(text)[0]
+                yield validate(values)
         except (sqlite3.Error, ValueError) as error:
             raise BadInputError(f"The record {self._path} is damaged in its table {kind.table}: {error}") from error
 
@@ -80,10 +98,9 @@ class Store:
         finally:
             self._db.execute("ROLLBACK")
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _write(self, statement: str, /, **values: object) -> None:
         try:
-            yield
+            self._db.execute(statement, values)
         except sqlite3.OperationalError as error:
             raise RecordWriteError(f"Cannot write the record {self._path}: {error}.") from error
 
@@ -97,8 +114,8 @@ class Store:
                 for name in _INDEXED
                 if name in kind.model_fields
             ]
-        with self._writing():
-            self._db.executescript(f"BEGIN; {'; '.join(statements)}; PRAGMA user_version = {FORMAT_VERSION}; COMMIT")
+        for statement in ("BEGIN", *statements, f"PRAGMA user_version = {FORMAT_VERSION}", "COMMIT"):
+            self._write(statement)
 
 
 def _connect(path: Path, writable: bool) -> sqlite3.Connection:
@@ -106,12 +123,23 @@ def _connect(path: Path, writable: bool) -> sqlite3.Connection:
         db = sqlite3.connect(path, isolation_level=None)
         # In WAL mode, NORMAL survives the death of the process without an fsync for every call.
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
-    else:
-        # With no log beside it the file is whole, and opening it as immutable works in a read-only folder too.
-        mode = "mode=ro" if path.with_name(f"{path.name}-wal").exists() else "immutable=1&mode=ro"
-        db = sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True, isolation_level=None)
-    db.row_factory = sqlite3.Row
-    return db
+        db.execute(f"PRAGMA wal_autocheckpoint = {_MOST_PAGES_IN_THE_LOG}")
+        return db
+    # With no log beside it the file is whole, and opening it as immutable works in a read-only folder too.
+    mode = "mode=ro" if path.with_name(f"{path.name}-wal").exists() else "immutable=1&mode=ro"
+    return sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True, isolation_level=None)
+
+
+def _empty_log(path: Path) -> None:
+    """A passive checkpoint never makes the writer wait. If it fails, the rows are still in the log."""
+    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=rw", uri=True)) as db:
+        db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+
+@cache
+def _select(kind: type[Row], *keys: str) -> str:
+    where = " AND ".join(f'"{key}" = :{key}' for key in keys) or "1"
+    return f"SELECT * FROM {kind.table} WHERE {where} ORDER BY rowid"
 
 
 @cache
@@ -119,7 +147,7 @@ def _upsert(kind: type[Row]) -> str:
     names = list(kind.model_fields)
     columns = ", ".join(f'"{name}"' for name in names)
     values = ", ".join(f":{name}" for name in names)
-    updates = ", ".join(f'"{name}" = :{name}' for name in names if name not in ("id", *_INDEXED))
+    updates = ", ".join(f'"{name}" = excluded."{name}"' for name in names if name not in ("id", *_INDEXED))
     return f"INSERT INTO {kind.table} ({columns}) VALUES ({values}) ON CONFLICT (id) DO UPDATE SET {updates}"
 
 

@@ -39,12 +39,12 @@ def build_report(frame: TrialFrame, choices: Choices = _AS_REGISTERED) -> Report
         report.sections += sensitivity_section(analysis)
         report.sections += [Heading("Method"), Paragraph(method_note(analysis))]
     add_spend(report, frame)
-    if frame.recording and frame.prices:
-        add_audit(report, frame.recording, frame.prices)
+    if frame.recording:
+        add_audit(report, frame.recording)
     for run in frame.joined_runs:
-        if run.recording and run.prices:
+        if run.recording:
             alone = Report(run.name, run.rehearsal, analysis)
-            add_audit(alone, run.recording, run.prices)
+            add_audit(alone, run.recording)
             report.findings += [replace(each, message=f"{run.name}: {each.message}") for each in alone.findings]
             report.summary += [block for block in alone.summary if block not in report.summary]
     return report

@@ -5,7 +5,7 @@ import shlex
 from typing import Any
 
 from paircost.record.folder import ResultsFolder
-from paircost.record.recording import read_recording
+from paircost.record.recording import open_recording
 from paircost.report.blocks import Block, Heading, Paragraph, Table
 from paircost.report.figures import NONE, dollars
 from paircost.report.model import FORMAT_VERSION, REHEARSAL
@@ -18,16 +18,16 @@ _BACKLOG_SHOWN = 20
 class GrindReport:
     def __init__(self, folder: ResultsFolder) -> None:
         self.folder = folder
-        self._recording = read_recording(folder)
-        self._status = grind_status(self._recording)
+        with open_recording(folder) as recording:
+            self._status = grind_status(recording)
 
     def as_json(self) -> dict[str, Any]:
-        status, usd = self._status, float(self._recording.spend.recorded)
+        status, usd = self._status, float(self._status.spend_usd)
         return {
             "format_version": FORMAT_VERSION,
             "name": status.lock.plan.name,
-            "rehearsal": self._recording.rehearsal,
-            "list_price_equivalent": any(each.trial.subscription for each in self._recording.trials),
+            "rehearsal": status.rehearsal,
+            "list_price_equivalent": status.subscription,
             "tasks": status.tasks,
             "waiting": sum(rung["waiting"] for rung in status.rungs),
             "spend_usd": usd,
@@ -77,7 +77,7 @@ class GrindReport:
         """It has the pool's own columns too, so it can serve as the pool of another plan."""
         own = ["task", "failing_stage", "distance", "draft_arm", "draft", "cost_usd", "rehearsal"]
         rows: list[dict[str, Any]] = [
-            {**entry["features"], **entry, "rehearsal": str(self._recording.rehearsal).lower()}
+            {**entry["features"], **entry, "rehearsal": str(self._status.rehearsal).lower()}
             for entry in self._status.backlog
         ]
         columns = list(dict.fromkeys([*own, *(name for entry in self._status.backlog for name in entry["features"])]))

@@ -18,7 +18,7 @@ def add_spend(report: Report, frame: TrialFrame) -> None:
         if unknown and total is not None:
             text += f" The true total is higher: {unknown:,} of the costs are unknown."
     else:
-        spend = frame.recording.spend
+        spend = frame.recording.tally.spend
         report.data |= {
             "spend_usd": float(spend.recorded),
             "spend_certain_usd": float(spend.certain),

@@ -1,33 +1,83 @@
 """The recording of a results folder or a bundle, as a frame."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from functools import partial
+from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from paircost.plan.schema import Plan
 from paircost.plan.toml_file import validated
-from paircost.record.recording import RecordedTrial, Recording
-from paircost.record.rows import COST_UNKNOWN
-from paircost.sources.frame import COST_COLUMNS, GATE_PREFIX, TOKEN_COLUMNS, TrialFrame, columns_of, feature_column
+from paircost.pricing.tokens import TOKEN_CLASSES
+from paircost.record.recording import RecordedTrial, Recording, open_recording
+from paircost.record.rows import COST_UNKNOWN, Attempt
+from paircost.sources.codes import encode
+from paircost.sources.frame import (
+    COST_COLUMNS,
+    GATE_PREFIX,
+    TOKEN_COLUMNS,
+    Columns,
+    TrialFrame,
+    columns_of,
+    feature_column,
+)
 from paircost.sources.price_file import PriceFile
-from paircost.sources.reprice import at_one_price_list
+from paircost.sources.reprice import OnePriceList
+from paircost.sources.summary import RecordSummary
+from paircost.sources.tallies import RunTally
 
 _ALWAYS = ("workload", "task", "pair", "attempt", "arm", "position", "role", "valid", "success", "cost_usd")
+_OF_THE_TRIAL = ("arm", "position", *COST_COLUMNS, "cost_basis", "model", "ending", "turns", "duration_s")
+_token_counts = attrgetter(*TOKEN_CLASSES)
 
 
 def frame_of(recording: Recording, path: Path, prices: PriceFile | None = None) -> TrialFrame:
-    recording, book, findings = at_one_price_list(recording, prices)
+    """One pass over the trials fills the columns and the tallies."""
+    price_list = OnePriceList(recording, prices)
     plan = validated(Plan, recording.starts[-1].lock["plan"], path)
+    tally = RunTally(recording.rows(Attempt), price_list.book)
+
+    def rows() -> Iterator[dict[str, Any]]:
+        for recorded in map(price_list.apply, recording.each_trial()):
+            tally.add(recorded)
+            yield _row(recorded)
+
+    columns = _in_plan_order(rows(), plan)
+    summary = RecordSummary(recording.starts, recording.folder, tally, partial(_read_again, recording, price_list))
+    return TrialFrame(columns, plan.name, recording.rehearsal, price_list.findings, plan, summary)
+
+
+def _read_again(recording: Recording, price_list: OnePriceList, trial_ids: Iterable[str]) -> Iterator[RecordedTrial]:
+    with open_recording(recording.folder) if recording.folder else nullcontext(recording) as source:
+        for trial_id in trial_ids:
+            yield from map(price_list.apply, source.each_trial(id=trial_id))
+
+
+def _in_plan_order(rows: Iterable[dict[str, Any]], plan: Plan) -> Columns:
+    """Neither the order of the rows nor that of the columns depends on which trial happened to start first."""
     places = {name: place for place, name in enumerate(plan.workloads)}
+    first_with: dict[tuple[str, ...], tuple[Any, ...]] = {}
 
-    def order(recorded: RecordedTrial) -> tuple[int, str, int, int, int]:
-        attempt = recorded.attempt
-        place = places.get(attempt.workload, len(places))  # an amendment may have removed the workload
-        return place, attempt.workload, attempt.pair, attempt.number, recorded.trial.position
+    def place(workload: str) -> tuple[int, str]:
+        return places.get(workload, len(places)), workload  # an amendment may have removed the workload
 
-    rows = [_row(recorded) for recorded in sorted(recording.trials, key=order)]
+    def noted(row: dict[str, Any]) -> dict[str, Any]:
+        names, key = tuple(row), (place(row["workload"]), row["pair"], row["attempt"], row["position"])
+        first_with[names] = min(first_with.get(names, key), key)
+        return row
+
     gates = [GATE_PREFIX + gate.name for workload in plan.workloads.values() for gate in workload.gates]
-    columns = columns_of(rows, first=[*_ALWAYS, *gates])
-    return TrialFrame(columns, plan.name, recording.rehearsal, findings, plan, recording, book)
+    columns = columns_of(map(noted, rows), first=[*_ALWAYS, *gates])
+    workloads, codes = encode(columns["workload"])
+    ranks = {name: rank for rank, name in enumerate(sorted(workloads, key=place))}
+    rank = np.array([ranks[name] for name in workloads], np.int64)[codes]
+    order = np.lexsort((columns["position"], columns["attempt"], columns["pair"], rank))
+    names = dict.fromkeys(chain(_ALWAYS, gates, *sorted(first_with, key=first_with.__getitem__)))
+    return {name: columns.pop(name)[order] for name in names}
 
 
 def _row(recorded: RecordedTrial) -> dict[str, Any]:
@@ -46,10 +96,7 @@ def _row(recorded: RecordedTrial) -> dict[str, Any]:
         "invalid_reason": attempt.invalid_reason,
         "trial": trial.id,
         "success": score.success if score else None,
-        **{
-            name: getattr(trial, name)
-            for name in ("arm", "position", *COST_COLUMNS, "cost_basis", "model", "ending", "turns", "duration_s")
-        },
+        **{name: getattr(trial, name) for name in _OF_THE_TRIAL},
         **_tokens(recorded),
         **{GATE_PREFIX + gate.name: gate.passed for gate in gates},
         "distance": score.distance if score else None,
@@ -62,7 +109,9 @@ def _row(recorded: RecordedTrial) -> dict[str, Any]:
 
 
 def _tokens(recorded: RecordedTrial) -> dict[str, int | None]:
-    if any(call.state in COST_UNKNOWN for call in recorded.costed_calls):
+    calls = recorded.costed_calls
+    if not COST_UNKNOWN.isdisjoint([call.state for call in calls]):
         return dict.fromkeys(TOKEN_COLUMNS)
-    tokens = recorded.tokens
-    return {**tokens.by_class(), "total_tokens": tokens.prompt + tokens.output}
+    counts = [_token_counts(usage.tokens) for call in calls for usage in call.usage]
+    totals = list(map(sum, zip(*counts, strict=True))) or [0] * len(TOKEN_CLASSES)
+    return dict(zip(TOKEN_COLUMNS, [*totals, sum(totals)], strict=True))

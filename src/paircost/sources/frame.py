@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from paircost.plan.schema import Plan
-from paircost.pricing.book import PriceBook
 from paircost.pricing.tokens import TOKEN_CLASSES
-from paircost.record.recording import Recording
+from paircost.sources.codes import decode, encode
 from paircost.sources.registration import REGISTRATION_COLUMN, Registration
+from paircost.sources.summary import RecordSummary
 
 Columns = dict[str, NDArray[Any]]
 Finding = tuple[str, str]  # kind and message
@@ -27,6 +28,7 @@ OWN_COLUMNS = frozenset(
 )
 GATE_PREFIX = "gate_"
 ONLY_WORKLOAD = "all"  # the workload of a source that names none
+_ROWS_AT_ONCE = 1_000
 
 
 def is_flag(column: str) -> bool:
@@ -61,8 +63,7 @@ class TrialFrame:
     rehearsal: bool = False
     findings: list[Finding] = field(default_factory=list)  # from reading the source
     plan: Plan | None = None  # the registered plan, for a results folder
-    recording: Recording | None = None  # when re-priced, it holds the new costs
-    prices: PriceBook | None = None  # the cards behind the costs of the recording's calls
+    recording: RecordSummary | None = None  # when re-priced, it holds the new costs
     exported_plan: Registration | None = None  # for the CSV that `trials` wrote from a results folder
     joined_runs: "Sequence[TrialFrame]" = ()  # the registered runs among several sources
 
@@ -90,10 +91,17 @@ def filled(text: str, rows: int) -> NDArray[Any]:
     return np.array([text], dtype=object).repeat(rows)
 
 
-def columns_of(rows: Sequence[Mapping[str, Any]], first: Iterable[str] = ()) -> Columns:
+def columns_of(rows: Iterable[Mapping[str, Any]], first: Iterable[str] = ()) -> Columns:
     """Rows of Python values as typed columns. A value that is None or left out is unknown."""
-    names = dict.fromkeys([*first, *(name for row in rows for name in row)])
-    return {name: _typed(name, [row.get(name) for row in rows]) for name in names}
+    parts = {name: [_typed(name, [])] for name in first}
+    rest, done = iter(rows), 0
+    while block := list(islice(rest, _ROWS_AT_ONCE)):
+        for name in dict.fromkeys(chain(parts, *block)):
+            if name not in parts:
+                parts[name] = [_typed(name, [None] * done)]
+            parts[name].append(_typed(name, [row.get(name) for row in block]))
+        done += len(block)
+    return {name: np.concatenate(parts.pop(name)) for name in list(parts)}
 
 
 def _typed(name: str, values: list[Any]) -> NDArray[Any]:
@@ -101,4 +109,4 @@ def _typed(name: str, values: list[Any]) -> NDArray[Any]:
         return np.array(values, dtype=np.int64 if name == "pair" else bool)
     if name in NUMBER_COLUMNS or is_flag(name):
         return np.array(values, dtype=np.float64)
-    return np.array(["" if value is None else str(value) for value in values], dtype=object)
+    return decode(*encode("" if value is None else str(value) for value in values))  # equal texts share their memory

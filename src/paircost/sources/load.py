@@ -9,7 +9,7 @@ import numpy as np
 from paircost.errors import BadInputError, some
 from paircost.pricing.tokens import TOKEN_CLASSES
 from paircost.record.folder import ResultsFolder
-from paircost.record.recording import read_recording
+from paircost.record.recording import open_recording
 from paircost.sources.bundle.layout import BundleFolder
 from paircost.sources.bundle.read import read_bundle
 from paircost.sources.detect import Source, open_source
@@ -82,7 +82,8 @@ def _file_arms(paths: list[Path]) -> dict[Path, str]:
 
 def _part(source: Source, options: SourceOptions, prices: PriceFile | None, file_arms: dict[Path, str]) -> TrialFrame:
     if isinstance(source, ResultsFolder):
-        return frame_of(read_recording(source), source.path, prices)
+        with open_recording(source) as recording:
+            return frame_of(recording, source.path, prices)
     if isinstance(source, BundleFolder):
         return frame_of(read_bundle(source).recording, source.path, prices)
     if isinstance(source, Table):

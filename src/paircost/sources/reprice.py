@@ -10,56 +10,64 @@ from paircost.errors import BadInputError, some
 from paircost.pricing.book import PriceBook
 from paircost.pricing.card import NoPriceError, PriceCard
 from paircost.record.recording import RecordedTrial, Recording
-from paircost.record.rows import COST_UNKNOWN, Call
-from paircost.sources.frame import Finding, TrialFrame
+from paircost.record.rows import COST_UNKNOWN, Call, Trial
+from paircost.sources.frame import TrialFrame
 from paircost.sources.price_file import PriceFile, card_in
 from paircost.tabular.printable import printable
 
 _CLIENT_NOTE = "A cost that was the client's own total is now the meter's."
 
 
-def at_one_price_list(recording: Recording, file: PriceFile | None) -> tuple[Recording, PriceBook, list[Finding]]:
-    """The recording at the file's prices where it has any, and else at those of the last lock."""
-    locks = [_cards(start.lock) for start in recording.starts]
-    lists = [{late.model: late.card for late in recording.late_prices}, *locks]
-    locked = PriceBook({})
-    for cards in lists:
-        locked = PriceBook(cards, locked.card)
-    book = PriceBook({}, lambda model: (file and file.card(model)) or locked.card(model))
-    models = _models(recording)
-    stated = [model for model in models if file and file.card(model)]
-    if file:
-        file.models_seen.update(models)
-    amended = [model for model in models if model not in stated and _changed(model, lists)]
-    if not stated and not amended:
-        return recording, book, []
-    causes = [f"{some(map(printable, stated))} at the prices in {file.path}"] if file and stated else []
-    if amended:
-        causes.append(f"{some(map(printable, amended))} at the last lock's prices, which an amendment changed")
-    message = f"Re-priced from each call's recorded usage: {'; '.join(causes)}. These are not the dollars as recorded."
-    if any(trial.trial.cost_basis == "client" for trial in recording.trials):
-        message += f" {_CLIENT_NOTE}"
-    trials = [
-        _with_calls(trial, [_at(call, book) if _affected(call, stated, amended) else call for call in trial.calls])
-        for trial in recording.trials
-    ]
-    return replace(recording, trials=trials), book, [("repriced", message)]
+class OnePriceList:
+    """A recording's prices: the file's where it has any, and else those of the last lock."""
+
+    def __init__(self, recording: Recording, file: PriceFile | None) -> None:
+        lists = [{late.model: late.card for late in recording.late_prices}]
+        lists += [_cards(start.lock) for start in recording.starts]
+        locked = PriceBook({})
+        for cards in lists:
+            locked = PriceBook(cards, locked.card)
+        self.book = PriceBook({}, lambda model: (file and file.card(model)) or locked.card(model))
+        # Finding the models takes a pass of its own over the calls, which most records can do without.
+        may_differ = file or any(_changed(model, lists) for model in set().union(*lists))
+        calls = recording.rows(Call) if may_differ else ()
+        models = sorted({usage.model for call in calls for usage in call.usage})
+        if file:
+            file.models_seen.update(models)
+        self._stated = [model for model in models if file and file.card(model)]
+        self._amended = [model for model in models if model not in self._stated and _changed(model, lists)]
+        self.findings = [("repriced", self._message(recording, file))] if self._stated or self._amended else []
+
+    def apply(self, recorded: RecordedTrial) -> RecordedTrial:
+        if not (self._stated or self._amended):
+            return recorded
+        calls = [_at(call, self.book) if self._affects(call) else call for call in recorded.calls]
+        return _with_calls(recorded, calls)
+
+    def _affects(self, call: Call) -> bool:
+        """A charge that the provider itself stated never rested on the lock."""
+        by_lock = call.provider_cost_usd is None
+        return any(usage.model in self._stated or (by_lock and usage.model in self._amended) for usage in call.usage)
+
+    def _message(self, recording: Recording, file: PriceFile | None) -> str:
+        stated, amended = (some(map(printable, models)) for models in (self._stated, self._amended))
+        causes = [f"{stated} at the prices in {file.path}"] if file and self._stated else []
+        if self._amended:
+            causes.append(f"{amended} at the last lock's prices, which an amendment changed")
+        text = f"Re-priced from each call's recorded usage: {'; '.join(causes)}. These are not the dollars as recorded."
+        return f"{text} {_CLIENT_NOTE}" if any(recording.rows(Trial, cost_basis="client")) else text
 
 
 def refuse_two_price_lists(frames: Iterable[TrialFrame]) -> None:
     """Between runs, a change of list price would pass for a change in the arm."""
     cards = defaultdict(list)
     for frame in frames:
-        if frame.recording and frame.prices:
-            for model in _models(frame.recording):
+        if frame.recording:
+            for model in sorted(frame.recording.tally.models):
                 with suppress(NoPriceError):
-                    cards[model].append(frame.prices.card(model))
+                    cards[model].append(frame.recording.tally.prices.card(model))
     if differing := [printable(model) for model, found in cards.items() if _differ(found)]:
         raise BadInputError(f"These runs have different prices for {some(differing)}. Give one list with --prices.")
-
-
-def _models(recording: Recording) -> list[str]:
-    return sorted({usage.model for trial in recording.trials for call in trial.calls for usage in call.usage})
 
 
 def _cards(lock: dict[str, dict[str, object]]) -> dict[str, PriceCard]:
@@ -91,12 +99,6 @@ def _with_calls(recorded: RecordedTrial, calls: list[Call]) -> RecordedTrial:
         "client_cost_usd": None,  # the client's total is at its own prices, and checks nothing now
     }
     return replace(recorded, trial=trial.model_copy(update=costs), calls=calls)
-
-
-def _affected(call: Call, stated: list[str], amended: list[str]) -> bool:
-    """A charge that the provider itself stated never rested on the lock."""
-    by_lock = call.provider_cost_usd is None
-    return any(usage.model in stated or (by_lock and usage.model in amended) for usage in call.usage)
 
 
 def _at(call: Call, book: PriceBook) -> Call:

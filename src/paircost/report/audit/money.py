@@ -1,49 +1,56 @@
 """Where the money went."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
-from paircost.analysis.breakdown import Bill, Breakdown, Means, bill_of, break_down
+from paircost.analysis.breakdown import Breakdown, Means, PairedBills
 from paircost.errors import some
-from paircost.pricing.book import PriceBook
-from paircost.record.recording import Recording
 from paircost.report.blocks import Block, Heading, Paragraph, Table
 from paircost.report.figures import dollars
 from paircost.report.model import Finding, Report
+from paircost.sources.summary import RecordSummary
+from paircost.sources.tallies import PricedTrials
 
 # An arm's first calls read this many times the other's tokens from the cache, and this many more, to be flagged.
 _UNEVEN_RATIO = 1.5
 _UNEVEN_TOKENS = 1_000
 
 
-def add_breakdown(report: Report, recording: Recording, prices: PriceBook) -> None:
+def add_breakdown(report: Report, run: RecordSummary) -> None:
     baseline = report.analysis.baseline
-    known = {
-        arm: [each for each in trials if each.trial.cost_usd is not None]
-        for arm, trials in recording.counted_by_arm.items()
-    }
-    baseline_bills = {each.attempt.id: bill_of(each, prices) for each in known.pop(baseline, [])}
     rows = report.data["money"] = []
-    for arm, trials in known.items():
-        by_workload: defaultdict[str, list[tuple[Bill, Bill]]] = defaultdict(list)
-        for each in (each for each in trials if each.attempt.id in baseline_bills):
-            by_workload[each.attempt.workload].append((baseline_bills[each.attempt.id], bill_of(each, prices)))
-        uneven = {}
-        for workload, pairs in by_workload.items():
-            breakdown = break_down(pairs)
+    if baseline not in run.tally.arms:
+        return
+    for arm, tally in run.arms:
+        if arm == baseline:
+            continue
+        whole, uneven, uneven_workloads = PairedBills(), PairedBills(), []
+        for workload, bills in _by_workload(run.tally.arms[baseline].priced, tally.priced):
+            breakdown = bills.break_down()
             rows.append({"workload": workload, "arm": arm, "baseline": baseline, **breakdown})
+            whole.extend(bills)
             if _is_uneven(breakdown["first_call_cache_read"]):
-                uneven[workload] = pairs
-        if uneven:
-            reads = break_down([pair for pairs in uneven.values() for pair in pairs])["first_call_cache_read"]
+                uneven.extend(bills)
+                uneven_workloads.append(workload)
+        if uneven_workloads:
+            reads = uneven.break_down()["first_call_cache_read"]
             message = (
-                f"{some(uneven)}: first calls read {reads['arm']:,.0f} tokens from the cache in {arm} and "
+                f"{some(uneven_workloads)}: first calls read {reads['arm']:,.0f} tokens from the cache in {arm} and "
                 f"{reads['baseline']:,.0f} in {baseline}. If the treatment does not explain that, one arm ran warmer."
             )
             report.findings.append(Finding("uneven_cache", message))
-        if by_workload:
-            report.sections += _section(
-                baseline, arm, break_down([pair for each in by_workload.values() for pair in each])
-            )
+        if rows and rows[-1]["arm"] == arm:
+            report.sections += _section(baseline, arm, whole.break_down())
+
+
+def _by_workload(baseline: PricedTrials, arm: PricedTrials) -> Iterator[tuple[str, PairedBills]]:
+    partners = {attempt: row for row, attempt in enumerate(baseline.attempts)}
+    rows_of = defaultdict(list)
+    for row, attempt in enumerate(arm.attempts):
+        if attempt in partners:
+            rows_of[arm.workloads[row]].append(row)
+    for workload, rows in rows_of.items():
+        yield workload, PairedBills((baseline.bills[partners[arm.attempts[row]]], arm.bills[row]) for row in rows)
 
 
 def _is_uneven(reads: Means) -> bool:

@@ -5,29 +5,29 @@ from typing import Any
 
 from paircost.errors import some
 from paircost.plan.lock import Amendment
-from paircost.record.recording import Recording
-from paircost.record.rows import CallState, Start
+from paircost.record.rows import Start
 from paircost.report.blocks import Heading, Paragraph
 from paircost.report.figures import count
 from paircost.report.model import Finding, Report
+from paircost.sources.summary import RecordSummary
 
 
-def add_provenance(report: Report, recording: Recording) -> None:
-    subscribed = sorted({each.trial.arm for each in recording.trials if each.trial.subscription})
+def add_provenance(report: Report, run: RecordSummary) -> None:
+    subscribed = sorted(run.tally.subscribed_arms)
     report.data["list_price_equivalent"] = bool(subscribed)
     if subscribed:
         text = f"The dollars of {', '.join(subscribed)} are list-price equivalent: those trials ran on a subscription."
         report.summary.append(Paragraph(text))
-    first = _start_of_first_pair(recording)
+    first = next((start for start in run.starts if start.id == run.tally.first_start_id), run.starts[-1])
     report.data["lock"] = {
-        "hash": recording.starts[-1].lock_hash,
+        "hash": run.starts[-1].lock_hash,
         "hash_at_first_pair": first.lock_hash,
         "committed_before_first_pair": first.lock_committed,
         "pushed_before_first_pair": first.lock_pushed,
     }
-    report.data["smoke"] = list(_smoke_runs(recording))
-    amendments = report.data["amendments"] = list(_amendments(recording))
-    report.sections += [Heading("The run"), *(Paragraph(line, "item") for line in _facts(recording, first))]
+    report.data["smoke"] = [{"arm": arm, "requests": requests, "ok": ok} for arm, ok, requests in run.tally.smoke]
+    amendments = report.data["amendments"] = list(_amendments(run))
+    report.sections += [Heading("The run"), *(Paragraph(line, "item") for line in _facts(run, first))]
     for row in report.data["smoke"]:
         report.sections.append(
             Paragraph(f"Smoke run of {row['arm']}: {row['ok']}/{row['requests']} requests ok.", "item")
@@ -46,13 +46,8 @@ def add_provenance(report: Report, recording: Recording) -> None:
             report.findings.append(Finding("amended_after_data", message))
 
 
-def _start_of_first_pair(recording: Recording) -> Start:
-    first_id = next((attempt.start_id for attempt in recording.attempts if attempt.role != "smoke"), None)
-    return next((start for start in recording.starts if start.id == first_id), recording.starts[-1])
-
-
-def _facts(recording: Recording, first: Start) -> Iterator[str]:
-    if recording.rehearsal:
+def _facts(run: RecordSummary, first: Start) -> Iterator[str]:
+    if run.starts[0].rehearsal:
         yield "A rehearsal locks nothing, and by default runs none of the plan's hooks."
     else:
         state = (
@@ -63,33 +58,22 @@ def _facts(recording: Recording, first: Start) -> Iterator[str]:
             else "not committed"
         )
         yield f"Lock {first.lock_hash[:12]} was {state} before the first pair."
-        if recording.starts[-1].lock_hash != first.lock_hash:
-            yield f"It was amended later, to {recording.starts[-1].lock_hash[:12]}."
-    yield f"Sandbox: {', '.join(dict.fromkeys(start.sandbox for start in recording.starts))}."
-    for arm, trials in recording.counted_by_arm.items():
-        versions = dict.fromkeys(start.clients[arm] for start in recording.starts if arm in start.clients)
-        facts = {
-            "model": {each.trial.model for each in trials},
-            "client": versions,
-            "cache lifetime": {each.trial.cache_ttl for each in trials},
-            "cost from the": {each.trial.cost_basis for each in trials},
-        }
+        if run.starts[-1].lock_hash != first.lock_hash:
+            yield f"It was amended later, to {run.starts[-1].lock_hash[:12]}."
+    yield f"Sandbox: {', '.join(dict.fromkeys(start.sandbox for start in run.starts))}."
+    for arm, tally in run.arms:
+        versions = {start.clients[arm] for start in run.starts if arm in start.clients}
+        models, lifetimes, bases = map(set, zip(*tally.settings, strict=True))
+        facts = {"model": models, "client": versions, "cache lifetime": lifetimes, "cost from the": bases}
         known = {label: sorted(filter(None, values)) for label, values in facts.items()}
         yield f"{arm}: {', '.join(f'{label} ' + ' and '.join(values) for label, values in known.items() if values)}."
-    if probed := dict.fromkeys(each.probe_before.split()[0][:12] for each in recording.attempts if each.probe_before):
+    if probed := dict.fromkeys(probe.split()[0][:12] for probe in run.tally.probes):
         yield f"Deployed, by the probe before and after every pair: {some(probed)}."
 
 
-def _smoke_runs(recording: Recording) -> Iterator[dict[str, Any]]:
-    for each in recording.trials:
-        if each.attempt.role == "smoke":
-            states = [call.state for call in each.metered_calls if call.state is not CallState.FREE]
-            yield {"arm": each.trial.arm, "requests": len(states), "ok": states.count(CallState.COMPLETE)}
-
-
-def _amendments(recording: Recording) -> Iterator[dict[str, Any]]:
-    for number, stored in enumerate(recording.starts[-1].lock.get("amendments", ())):
+def _amendments(run: RecordSummary) -> Iterator[dict[str, Any]]:
+    for number, stored in enumerate(run.starts[-1].lock.get("amendments", ())):
         amendment = Amendment.model_validate(stored)
         # The record knows best how much data there was: `amend` may have been pointed at another folder.
-        adopted = next(start for start in recording.starts if len(start.lock.get("amendments", ())) > number)
+        adopted = next(start for start in run.starts if len(start.lock.get("amendments", ())) > number)
         yield amendment.model_dump(mode="json") | {"pairs_before": max(amendment.pairs_before, adopted.pairs_before)}

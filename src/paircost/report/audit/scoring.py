@@ -1,25 +1,18 @@
 """Trials that were scored again, or by gates other than the plan's present ones."""
 
-from paircost.record.recording import Recording
 from paircost.report.figures import count
 from paircost.report.model import Finding, Report
+from paircost.sources.summary import RecordSummary
 
 
-def add_scoring(report: Report, recording: Recording) -> None:
-    scored = [(each, each.score) for each in recording.trials if each.counts and each.score]
-    again = [
-        each.first_score.success != score.success
-        for each, score in scored
-        if each.first_score and each.first_score.id != score.id
-    ]
-    if again:
-        message = (
-            f"{count(len(again), 'trial')} scored again from disk, and {sum(again):,} changed. The latest scores count."
-        )
+def add_scoring(report: Report, run: RecordSummary) -> None:
+    if run.tally.rescored:
+        again, changed = count(run.tally.rescored, "trial"), run.tally.changed_by_rescoring
+        message = f"{again} scored again from disk, and {changed:,} changed. The latest scores count."
         report.findings.append(Finding("rescored", message))
-    judges = {start.id: start.lock.get("judges", {}) for start in recording.starts}
-    present = judges[recording.starts[-1].id]
-    uses = {(each.attempt.workload, score.start_id) for each, score in scored if score.start_id in judges}
+    judges = {start.id: start.lock.get("judges", {}) for start in run.starts}
+    present = judges[run.starts[-1].id]
+    uses = [(name, start) for name, start in run.tally.judged_under if start in judges]
     for workload in sorted(
         {name for name, start in uses if name in present and judges[start].get(name) != present[name]}
     ):

@@ -1,50 +1,51 @@
 """Trials of one arm and task that did not start from the same first request."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from paircost.analysis.splits import share_of_variance
 from paircost.record.folder import ResultsFolder
-from paircost.record.recording import RecordedTrial, Recording
 from paircost.report.model import Finding, Report
+from paircost.sources.summary import RecordSummary
+from paircost.sources.tallies import PricedTrials
 
 _PART_NAMES = {"system": "system prompt", "tools": "tools", "context": "injected context"}
 _SHOWN_BEFORE, _SHOWN_AFTER = 30, 50
 
 
-def add_split_starts(report: Report, recording: Recording) -> None:
+def add_split_starts(report: Report, run: RecordSummary) -> None:
     rows = report.data["split_starts"] = []
-    for arm, trials in recording.counted_by_arm.items():
-        by_workload = defaultdict(list)
-        for each in trials:
-            if each.trial.cost_usd is not None:
-                by_workload[each.attempt.workload].append(each)
-        for workload, group in by_workload.items():
-            for part, name in _PART_NAMES.items():
-                forms = _forms_in_most_split_task(group, part)
-                if len(forms) < 2:
-                    continue
-                share = share_of_variance(
-                    [each.attempt.task for each in group],
-                    [each.trial.fingerprint.get(part, "") for each in group],
-                    [float(each.trial.cost_usd or 0) for each in group],
-                )
+    for arm, tally in run.arms:
+        priced, rows_of = tally.priced, defaultdict(list)
+        for row, workload in enumerate(priced.workloads):
+            rows_of[workload].append(row)
+        for workload, group in rows_of.items():
+            for part, forms, share in _splits(priced, group):
                 rows.append(
                     {"workload": workload, "arm": arm, "part": part, "forms": len(forms), "variance_share": share}
                 )
                 goes_with = "" if share is None else f", which goes with {share:.0%} of the variance in its cost"
-                message = f"{workload}: {arm} started with {len(forms)} forms of its {name}{goes_with}."
-                report.findings.append(Finding("split_start", message + _first_difference(recording.folder, forms)))
+                message = f"{workload}: {arm} started with {len(forms)} forms of its {_PART_NAMES[part]}{goes_with}."
+                report.findings.append(Finding("split_start", message + _first_difference(run.folder, forms)))
 
 
-def _forms_in_most_split_task(trials: Sequence[RecordedTrial], part: str) -> list[str]:
-    """Digests, the commonest first. Different tasks are expected to start differently."""
-    by_task: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for each in trials:
-        if part in each.trial.fingerprint:
-            by_task[each.attempt.task][each.trial.fingerprint[part]] += 1
-    return [digest for digest, _number in max(by_task.values(), key=len, default=Counter()).most_common()]
+def _splits(priced: PricedTrials, rows: list[int]) -> Iterator[tuple[str, list[str], float | None]]:
+    """Each part that took several forms in one task. Different tasks are expected to start differently."""
+    tasks, fingerprints = [priced.tasks[row] for row in rows], [priced.fingerprints[row] for row in rows]
+    if len(set(zip(tasks, fingerprints, strict=True))) == len(set(tasks)):
+        return
+    for part in _PART_NAMES:
+        digests = [dict(fingerprint).get(part, "") for fingerprint in fingerprints]
+        if len(forms := _forms_in_most_split_task(tasks, digests)) > 1:
+            yield part, forms, share_of_variance(tasks, digests, [priced.bills[row].usd for row in rows])
+
+
+def _forms_in_most_split_task(tasks: list[str], digests: list[str]) -> list[str]:
+    """The commonest first."""
+    trials = Counter((task, digest) for task, digest in zip(tasks, digests, strict=True) if digest)
+    most_split = [task for task, _forms in Counter(task for task, _digest in trials).most_common(1)]
+    return [digest for (task, digest), _trials in trials.most_common() if task in most_split]
 
 
 def _first_difference(folder: ResultsFolder | None, forms: Sequence[str]) -> str:

@@ -109,13 +109,11 @@ def _line(frame: TrialFrame, row: int, detail: str) -> TrialLine:
 def _details(frame: TrialFrame, rows: list[int], details: bool) -> Iterator[tuple[int, str]]:
     if frame.recording is None or not rows:
         return
-    by_id = {each.trial.id: each for each in frame.recording.trials}
     folder = ResultsFolder(frame.recording.folder.path.resolve()) if details and frame.recording.folder else None
     planned = {start.id: start.lock["plan"]["workloads"] for start in frame.recording.starts}
     room = ROOM_FOR_DETAIL
     most_bytes = int(np.clip(room / len(rows) / _EXCERPTS_IN_A_TRIAL, *_EXCERPT_BYTES))
-    for row in rows:
-        recorded = by_id[frame.columns["trial"][row]]
+    for row, recorded in zip(rows, frame.recording.read_again(frame.columns["trial"][rows]), strict=True):
         prompt = planned.get(recorded.attempt.start_id, {}).get(recorded.attempt.workload, {}).get("prompt", "")
         excerpts = Excerpts(folder.trial(recorded.trial.id), most_bytes, prompt) if folder else None
         markup = render("trial.html", parts=list(_parts(recorded, excerpts)))

@@ -4,13 +4,15 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from itertools import chain
 from pathlib import Path
 from typing import TypedDict
 
 from paircost.plan.ladder import Ladder
 from paircost.plan.lock import Lock
 from paircost.record.folder import ResultsFolder
-from paircost.record.recording import RecordedTrial, Recording
+from paircost.record.recording import Recording
+from paircost.record.rows import Draft
 from paircost.runner.grind.climb import Climb, climbs_of, nearness
 from paircost.runner.grind.daily_cap import held_on
 
@@ -42,21 +44,29 @@ class GrindStatus:
     banked: list[str]
     rungs: list[RungStatus]
     backlog: list[BacklogEntry]  # the nearest to done first
+    spend_usd: Decimal
     held_today_usd: Decimal
+    rehearsal: bool
+    subscription: bool  # whether any trial ran on one
 
 
 def grind_status(recording: Recording) -> GrindStatus:
     start = recording.starts[-1]
     lock, ladder = Lock.model_validate(start.lock), Ladder.model_validate(start.ladder)
     features = {row["task"]: row for row in lock.tasks[str(start.pool)]}
-    drafts = [each.draft for each in recording.trials if each.draft]
-    climbs = climbs_of(features, [*drafts, *recording.requeues])
-    places = {task: climb.next_rung(ladder, lock.plan.limits.reruns) for task, climb in climbs.items()}
-    by_arm: dict[str, list[RecordedTrial]] = {rung.arm: [] for rung in ladder.rungs}
+    drafts: dict[str, list[Draft]] = {rung.arm: [] for rung in ladder.rungs}
+    usd_by_arm: defaultdict[str, Decimal] = defaultdict(Decimal)
     usd_by_task: defaultdict[str, Decimal] = defaultdict(Decimal)
-    for each in recording.trials:
-        by_arm.setdefault(each.trial.arm, []).append(each)
-        usd_by_task[each.attempt.task] += each.spend.recorded
+    today, held_today, subscription = date.today(), Decimal(0), False
+    for each in recording.each_trial():
+        drafts.setdefault(each.trial.arm, []).extend([each.draft] if each.draft else [])
+        usd = each.spend.recorded
+        usd_by_arm[each.trial.arm] += usd
+        usd_by_task[each.attempt.task] += usd
+        held_today += held_on(today, each.calls)
+        subscription |= each.trial.subscription
+    climbs = climbs_of(features, chain(*drafts.values(), recording.requeues))
+    places = {task: climb.next_rung(ladder, lock.plan.limits.reruns) for task, climb in climbs.items()}
     waiting = [ladder.rungs[place].arm for place in places.values() if place is not None]
     stuck = {task: climb for task, climb in climbs.items() if places[task] is None and not climb.banked}
     ranked = sorted(stuck.items(), key=lambda item: nearness(item[1].best) if item[1].best else (), reverse=True)
@@ -64,16 +74,17 @@ def grind_status(recording: Recording) -> GrindStatus:
         lock=lock,
         tasks=len(climbs),
         banked=[task for task, climb in climbs.items() if climb.banked],
-        rungs=[_rung(arm, trials, waiting.count(arm)) for arm, trials in by_arm.items()],
+        rungs=[_rung(arm, own, float(usd_by_arm[arm]), waiting.count(arm)) for arm, own in drafts.items()],
         backlog=[_entry(task, climb, usd_by_task[task]) for task, climb in ranked],
-        held_today_usd=held_on(date.today(), (call for each in recording.trials for call in each.calls)),
+        spend_usd=sum(usd_by_arm.values(), Decimal(0)),
+        held_today_usd=held_today,
+        rehearsal=recording.rehearsal,
+        subscription=subscription,
     )
 
 
-def _rung(arm: str, trials: list[RecordedTrial], waiting: int) -> RungStatus:
-    drafts = [each.draft for each in trials if each.draft]
+def _rung(arm: str, drafts: list[Draft], usd: float, waiting: int) -> RungStatus:
     banked = sum(draft.outcome == "banked" for draft in drafts)
-    usd = float(sum(each.spend.recorded for each in trials))
     return {
         "arm": arm,
         "tries": len(drafts),
