@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from paircost.analysis.intervals import Units, change
-from paircost.analysis.looks import interim_looks, interval_alpha
+from paircost.analysis.levels import interval_alpha
+from paircost.analysis.looks import interim_looks
 from paircost.plan.design import Design
 
 SHAPE = (2, 4000, 12)

@@ -8,7 +8,8 @@ from pydantic import ValidationError
 
 from paircost.analysis.comparisons import by_workload, compare_arms, pooled
 from paircost.analysis.groups import Floats, Ints, distinct_pairs
-from paircost.analysis.looks import FIRST_LOOK, interval_alpha
+from paircost.analysis.levels import interval_alpha
+from paircost.analysis.looks import FIRST_LOOK
 from paircost.analysis.matching import Matches
 from paircost.analysis.results import ArmTotal, Comparison, WorkloadProgress
 from paircost.analysis.sequential import stopping_units

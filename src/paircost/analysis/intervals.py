@@ -1,11 +1,11 @@
 """The percentage change in mean cost, and its two intervals."""
 
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri, stdtrit
 
 from paircost.analysis.groups import Flags, Floats, Groups, Ints, divide
 from paircost.plan.design import IntervalKind
@@ -96,8 +96,10 @@ def log_ratio_reach(units: Units, alpha: Floats | float) -> tuple[Floats, Floats
     pulls = groups.centred(influence(units))
     variance = groups.mean(pulls**2)
     error = np.sqrt(np.where(size >= FEWEST_UNITS["ratio"], (size - 1) * variance, np.nan))
+    if np.isnan(error).all():
+        return error, error
     seen_skew = np.nan_to_num(divide(groups.mean(pulls**2 * pulls), variance**1.5))
-    per_skew = divide(2 * ndtri(alpha / 2) ** 2 + 1, 6 * np.sqrt(size))  # from the Edgeworth expansion of t
+    per_skew = divide(2 * normal_quantile(alpha) ** 2 + 1, 6 * np.sqrt(size))  # from the Edgeworth expansion of t
     quantile = _t_quantile(size, alpha)
     least = _t_quantile(_effective_size(units), alpha)
     baseline_spread, arm_spread = (
@@ -137,7 +139,17 @@ def influence(units: Units) -> Floats:
     return log_of_rest(units.baseline) - log_of_rest(units.arm)
 
 
+def normal_quantile(alpha: Floats | float) -> Floats:
+    """The z beyond which `alpha` lies, in both tails together."""
+    distinct, which = np.unique(alpha, return_inverse=True)
+    return np.array([-NormalDist().inv_cdf(each / 2) for each in distinct.tolist()])[which]
+
+
 def _t_quantile(size: Ints | Floats, alpha: Floats | float) -> Floats:
+    if not (size > 1).any():
+        return np.full(len(size), np.nan)
+    from scipy.special import stdtrit  # it takes longer to import than the rest of a small report takes to run
+
     # The quantile is slow, and many comparisons share one. A complex number holds both of its arguments.
     distinct, which = np.unique(np.nan_to_num(size) + 1j * alpha, return_inverse=True)
     quantile: Floats = -stdtrit(np.where(distinct.real > 1, distinct.real - 1, np.nan), distinct.imag / 2)[which]

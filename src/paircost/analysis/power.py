@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from paircost.analysis.groups import Floats, Groups, Ints
 from paircost.analysis.intervals import Units, change
-from paircost.analysis.looks import interval_alpha
+from paircost.analysis.levels import interval_alpha
 from paircost.analysis.noise import Noise
 from paircost.analysis.sequential import stopping_units
 from paircost.analysis.success import units_to_show_margin

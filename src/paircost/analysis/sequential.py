@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 
 from paircost.analysis.groups import Flags, Floats, Groups, Ints, divide
 from paircost.analysis.intervals import Units, change
-from paircost.analysis.looks import interim_looks, interval_alpha
+from paircost.analysis.levels import interval_alpha
+from paircost.analysis.looks import interim_looks
 from paircost.analysis.success import success_difference
 from paircost.plan.design import Design
 

@@ -1,10 +1,9 @@
 """Intervals for success: the paired difference in its rate, and dollars per success."""
 
 import numpy as np
-from scipy.special import ndtri
 
 from paircost.analysis.groups import Floats, divide
-from paircost.analysis.intervals import ALPHA, Estimate, Units, log_ratio_reach
+from paircost.analysis.intervals import ALPHA, Estimate, Units, log_ratio_reach, normal_quantile
 
 _BISECTIONS = 40
 
@@ -16,13 +15,13 @@ def success_difference(units: Units, alpha: Floats | float = ALPHA) -> Estimate:
     """
     groups, difference = units.groups, units.arm - units.baseline
     gained, lost = groups.mean(np.maximum(difference, 0)), groups.mean(np.maximum(-difference, 0))
-    slack = divide(ndtri(alpha / 2) ** 2, groups.size)
+    slack = divide(normal_quantile(alpha) ** 2, groups.size)
     return Estimate(100 * (gained - lost), -100 * _highest(lost, gained, slack), 100 * _highest(gained, lost, slack))
 
 
 def units_to_show_margin(margin_pct: float, alpha: float) -> int:
     """The fewest units that show the margin when the two arms never differ in success."""
-    return int(ndtri(alpha / 2) ** 2 * (100 / margin_pct - 1)) + 1
+    return int(normal_quantile(alpha) ** 2 * (100 / margin_pct - 1)) + 1
 
 
 def _highest(gained: Floats, lost: Floats, slack: Floats) -> Floats:
@@ -47,7 +46,7 @@ def usd_per_success(units: Units, alpha: Floats | float = ALPHA) -> Estimate:
     groups, successes, costs = units.groups, units.baseline, units.arm
     rate = np.minimum(groups.mean(successes), 1)
     rate[rate == 0] = np.nan
-    slack = divide(ndtri(alpha / 2) ** 2, groups.size)
+    slack = divide(normal_quantile(alpha) ** 2, groups.size)
     reach = np.sqrt(slack * rate * (1 - rate) + slack**2 / 4)
     rate_down = np.log(rate * (1 + slack) / (rate + slack / 2 - reach))
     rate_up = np.log((rate + slack / 2 + reach) / (rate * (1 + slack)))

@@ -26,8 +26,8 @@ def trials(
     input_share: InputShareOption = None,
 ) -> None:
     """List every trial, warm-ups and invalid attempts included."""
+    from paircost.report.listing import write_listing
     from paircost.sources.export import write_csv, write_json
-    from paircost.sources.listing import write_listing
     from paircost.sources.load import load_sources
 
     if as_json and as_csv:

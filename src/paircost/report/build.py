@@ -37,7 +37,8 @@ def build_report(frame: TrialFrame, choices: Choices = _AS_REGISTERED) -> Report
     add_outcomes(report, frame)
     if analysis.comparisons:
         report.sections += sensitivity_section(analysis)
-        report.sections += [Heading("Method"), Paragraph(method_note(analysis))]
+        arms = 1 + len(analysis.pooled or analysis.comparisons)
+        report.sections += [Heading("Method"), Paragraph(method_note(analysis.design, arms))]
     add_spend(report, frame)
     if frame.recording:
         add_audit(report, frame.recording)

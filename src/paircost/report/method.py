@@ -1,6 +1,5 @@
 """The analysis in sentences, for a pre-registration and for the foot of a report."""
 
-from paircost.analysis.analyse import Analysis
 from paircost.analysis.looks import FIRST_LOOK
 from paircost.plan.design import Design
 
@@ -37,9 +36,8 @@ def describe_analysis(design: Design, arms: int = 2) -> list[str]:
     return [*sentences, f"What counts against the treatment: {against}, or any upstream 400."]
 
 
-def method_note(analysis: Analysis) -> str:
-    arms = 1 + len(analysis.pooled or analysis.comparisons)
-    return f"{_estimate(analysis.design, arms)} No outlier is dropped, and failures count with their cost."
+def method_note(design: Design, arms: int) -> str:
+    return f"{_estimate(design, arms)} No outlier is dropped, and failures count with their cost."
 
 
 def _estimate(design: Design, arms: int) -> str:

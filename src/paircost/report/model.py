@@ -2,13 +2,15 @@
 
 from collections import Counter
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from paircost.analysis.analyse import Analysis
 from paircost.report.blocks import Block, Heading, Paragraph
-from paircost.sources.listing import REHEARSAL as REHEARSAL
+
+if TYPE_CHECKING:  # it brings in numpy, which those who only draw blocks do not need
+    from paircost.analysis.analyse import Analysis
 
 FORMAT_VERSION = 1
+REHEARSAL = "REHEARSAL: a scripted provider made these figures. They say nothing about any model."
 _MOST_SHOWN_OF_A_KIND = 40
 
 
@@ -25,7 +27,7 @@ class Report:
 
     title: str
     rehearsal: bool
-    analysis: Analysis
+    analysis: "Analysis"
     summary: list[Block] = field(default_factory=list)  # above the findings
     findings: list[Finding] = field(default_factory=list)
     sections: list[Block] = field(default_factory=list)  # below the findings

@@ -6,7 +6,6 @@ from paircost.analysis.claims import has_claims
 from paircost.analysis.scores import Scores
 from paircost.analysis.stages import has_stages
 from paircost.report.model import Report
-from paircost.report.solvers import add_solvers
 from paircost.report.stages import add_claims, add_stages
 from paircost.sources.frame import TrialFrame
 
@@ -28,4 +27,6 @@ def add_outcomes(report: Report, frame: TrialFrame) -> None:
     if claims:
         add_claims(report, scores)
     if pool:
+        from paircost.report.solvers import add_solvers  # it brings in scipy
+
         add_solvers(report, scores)

@@ -47,7 +47,7 @@ def _drawn(block: Block, width: int) -> RenderableType:
         item = RichTable.grid(padding=(0, 1))
         item.add_column()
         item.add_column(overflow="fold")
-        item.add_row("-", Text(text))
+        item.add_row(Text("-"), Text(text))  # as a string, it would load a table of emoji
         return item
     return Text(text, "bold" if block.style == "strong" else "")
 

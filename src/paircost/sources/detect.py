@@ -1,4 +1,4 @@
-"""What kind of source a path is."""
+"""What kind of source a path is, if it is no results folder."""
 
 import re
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from paircost.tabular.files import as_text, read_bytes
 from paircost.tabular.reader import parse_table
 from paircost.tabular.table import Table
 
-Source = ResultsFolder | BundleFolder | Table | ForeignResults
+Source = BundleFolder | Table | ForeignResults
 
 _HARBOR_RESULT = "result.json"
 _OBJECT_START = re.compile(r"\s*\{")
@@ -29,15 +29,12 @@ def open_source(path: Path, options: SourceOptions) -> list[Source]:
     """One source, or several for a folder of jobs or logs."""
     if not path.is_dir():
         return [_open_file(path, options)]
-    if (folder := ResultsFolder(path)).record.exists():
-        return [folder]
     if is_bundle(bundle := BundleFolder(path)):
         return [bundle]
     sources = list(_harness_folder(path, options))
     if not sources:
-        raise BadInputError(
-            f"{path} holds no {folder.record.name}, bundle, Harbor job or Inspect log. For tables, name the files."
-        )
+        record = ResultsFolder(path).record.name
+        raise BadInputError(f"{path} holds no {record}, bundle, Harbor job or Inspect log. For tables, name the files.")
     return sources
 
 
@@ -72,8 +69,6 @@ def _document(path: Path) -> Any:
 
 def _open_file(path: Path, options: SourceOptions) -> Source:
     score = options.columns.get("success")
-    if path == (folder := ResultsFolder(path.parent)).record:
-        return folder
     if path == (bundle := BundleFolder(path.parent)).manifest and is_bundle(bundle):
         return bundle
     if path.suffix.lower() == ".eval":

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
@@ -67,7 +68,7 @@ class TrialFrame:
     exported_plan: Registration | None = None  # for the CSV that `trials` wrote from a results folder
     joined_runs: "Sequence[TrialFrame]" = ()  # the registered runs among several sources
 
-    @property
+    @cached_property
     def registration(self) -> Registration | None:
         """The baseline, design and sizes to analyse by, the same for a results folder and for its CSV."""
         if self.plan is None:

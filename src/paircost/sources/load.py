@@ -7,25 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from paircost.errors import BadInputError, some
-from paircost.pricing.tokens import TOKEN_CLASSES
 from paircost.record.folder import ResultsFolder
 from paircost.record.recording import open_recording
-from paircost.sources.bundle.layout import BundleFolder
-from paircost.sources.bundle.read import read_bundle
-from paircost.sources.detect import Source, open_source
 from paircost.sources.folder import frame_of
-from paircost.sources.frame import Columns, Finding, TrialFrame
-from paircost.sources.harnesses.arm_names import tell_arms_apart
-from paircost.sources.harnesses.trials import ForeignResults, foreign_columns
+from paircost.sources.frame import Finding, TrialFrame
 from paircost.sources.headers import check_names
 from paircost.sources.notes import doubtful_rows, gaps
 from paircost.sources.options import SourceOptions
 from paircost.sources.pairing import paired
 from paircost.sources.price_file import PriceFile, read_price_file
 from paircost.sources.reprice import refuse_two_price_lists
-from paircost.sources.table import table_trials
-from paircost.sources.token_costs import Usages, price_tokens
-from paircost.tabular.table import Table
 
 _DEFAULTS = SourceOptions()
 
@@ -65,46 +56,27 @@ def _read_parts(paths: Sequence[Path], options: SourceOptions) -> list[TrialFram
         raise BadInputError(f"--input-share is from 0 to 1, such as 0.35 for 35%, not {options.input_share:g}.")
     check_names(options.columns)
     prices = read_price_file(options.prices) if options.prices else None
-    sources = [source for path in paths for source in open_source(path, options)]
-    tell_arms_apart(trial for source in sources if isinstance(source, ForeignResults) for trial in source.trials)
-    file_arms = _file_arms([source.path for source in sources if isinstance(source, Table)] if len(sources) > 1 else [])
-    parts = [_part(source, options, prices, file_arms) for source in sources]
+    runs = [_results_folder(path) for path in paths]
+    outside: list[list[TrialFrame]] = []
+    if others := [path for path, run in zip(paths, runs, strict=True) if not run]:
+        from paircost.sources.outside import read_outside  # every other reader, which the end of a run can spare
+
+        outside = read_outside(others, options, prices, beside_runs=any(runs))
+    parts = [part for run in runs for part in ([_read_run(run, prices)] if run else outside.pop(0))]
     if prices:
         prices.refuse_if_unused()
     return parts
 
 
-def _file_arms(paths: list[Path]) -> dict[Path, str]:
-    """Among several sources, a table with no `arm` column is one arm, named after its file."""
-    distinct = len({path.stem for path in paths}) == len(set(paths))
-    return {path: path.stem if distinct else str(path) for path in paths}
+def _results_folder(path: Path) -> ResultsFolder | None:
+    """Named by itself or by its record."""
+    folder = ResultsFolder(path if path.is_dir() else path.parent)
+    return folder if path == folder.record or (path == folder.path and folder.record.exists()) else None
 
 
-def _part(source: Source, options: SourceOptions, prices: PriceFile | None, file_arms: dict[Path, str]) -> TrialFrame:
-    if isinstance(source, ResultsFolder):
-        with open_recording(source) as recording:
-            return frame_of(recording, source.path, prices)
-    if isinstance(source, BundleFolder):
-        return frame_of(read_bundle(source).recording, source.path, prices)
-    if isinstance(source, Table):
-        part = table_trials(source, options, file_arms.get(source.path))
-        usages = Usages(np.arange(len(part)), dict(part.columns))
-        part.findings.extend(price_tokens(part.columns, usages, options, prices, source.path.name))
-        _add_total_tokens(part.columns)
-        return part
-    if not source.trials:
-        raise BadInputError(f"{source.name} holds no trials.")
-    columns, usages, findings = foreign_columns(source)
-    findings += price_tokens(columns, usages, options, prices, source.name)
-    if source.pricing_caveat and "tokens" in columns.get("cost_basis", ()):
-        findings.append(("estimate", source.pricing_caveat))
-    return TrialFrame(columns, source.name, findings=findings)
-
-
-def _add_total_tokens(columns: Columns) -> None:
-    """Before sources are joined, where a class that only another source has would be unknown in this one."""
-    if {"input", "output"} <= columns.keys() and "total_tokens" not in columns:
-        columns["total_tokens"] = np.sum([columns[name] for name in TOKEN_CLASSES if name in columns], axis=0)
+def _read_run(folder: ResultsFolder, prices: PriceFile | None) -> TrialFrame:
+    with open_recording(folder) as recording:
+        return frame_of(recording, folder.path, prices)
 
 
 def _marked_if_repriced(part: TrialFrame) -> TrialFrame:

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from rich.cells import cell_len
 
+from paircost.report.model import REHEARSAL
 from paircost.sources.frame import TrialFrame
 from paircost.tabular.printable import printable
 
-REHEARSAL = "REHEARSAL: a scripted provider made these figures. They say nothing about any model."
 _NUMBERS = frozenset({"pair", "attempt", "cost_usd", "turns"})
 
 
