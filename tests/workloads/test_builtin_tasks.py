@@ -17,6 +17,7 @@ from paircost.workloads.builtin.catalogue import BUILTINS
 from paircost.workloads.builtin.dice import Dice
 from paircost.workloads.builtin.generators import fix_loop
 from paircost.workloads.builtin.generators.shop_library import bug_count, library
+from paircost.workloads.builtin.making import KINDS
 
 LANGUAGES = {"js-tests": fix_loop.JS, "ruby-tests": fix_loop.RUBY, "python-tests": fix_loop.PYTHON}
 ENV = {"PATH": os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])}  # noqa: PTH120
@@ -46,7 +47,7 @@ def tasks_of(tmp_path_factory):
 
     def load(name, seed=0):
         need_tools(name)
-        return load_builtin(name, Workload(builtin=name, variants=len(BUILTINS[name].kinds)), folder, seed)[1]
+        return load_builtin(name, Workload(builtin=name, variants=len(KINDS[name])), folder, seed)[1]
 
     return load
 

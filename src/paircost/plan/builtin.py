@@ -35,7 +35,7 @@ def load_builtin(name: str, declared: Workload, folder: Path, seed: int) -> tupl
             "fixture": f"{place}/{FIXTURE}",
             "oracle": f"{place}/{ORACLE}",
             "solution": ["{python}", "-IS", f"{place}/{SOLUTION}"],
-            "deliver": builtin.deliver,
+            "deliver": builtin.sources and [f"/{builtin.sources}/**"],
             "tasks": shelf.place if declared.variants else None,
         }
     )

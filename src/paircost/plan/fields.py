@@ -5,7 +5,6 @@ from decimal import Decimal
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator
 
 MOST_PAIRS = 100_000
@@ -15,7 +14,7 @@ _SHORTEST_SECRET = 12
 
 
 class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 def _name(value: str) -> str:
@@ -66,6 +65,8 @@ def upstream_url(value: str) -> str:
 
 
 def _patterns(patterns: list[str]) -> list[str]:
+    from pathspec import GitIgnoreSpec  # most plans have no patterns
+
     # As a path, "./src" is natural; as a gitignore pattern it would match nothing.
     anchored = [re.sub(r"^(!?)\.(/|$)", r"\1/", pattern.strip()) for pattern in patterns]
     anchored = ["*" if pattern == "/" else pattern for pattern in anchored]

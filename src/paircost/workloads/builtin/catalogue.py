@@ -1,19 +1,7 @@
-"""The built-in workloads by name: how each is made and judged, and what it needs of the machine."""
+"""The built-in workloads by name: how each is judged, and what it needs of the machine."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-
-from paircost.workloads.builtin.dice import Dice
-from paircost.workloads.builtin.generators import (
-    code_search,
-    data_analysis,
-    edit,
-    fix_loop,
-    git_history,
-    log,
-    orders_json,
-)
-from paircost.workloads.builtin.variant import Variant
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 _JUDGE = "{python} -IS .oracle/judge.py .oracle/expected.json"
 _JUDGE_ANSWER = f'{_JUDGE} < "$PAIRCOST_ANSWER"'
@@ -23,8 +11,7 @@ _JUDGE_SCRIPT = (
 )
 
 
-@dataclass(frozen=True)
-class Tool:
+class Tool(NamedTuple):
     name: str
     probe: tuple[str, ...]  # exits 0 where the tool is usable
     install: str
@@ -52,33 +39,21 @@ _PYTHON = Tool(
 )
 
 
-@dataclass(frozen=True)
-class Builtin:
-    kinds: Mapping[str, Callable[[Dice], Variant]]
+class Builtin(NamedTuple):
     gate: str = _JUDGE_ANSWER  # {python} is the Python that runs paircost
-    earlier_gates: Mapping[str, str] = field(default_factory=dict)
-    deliver: list[str] | None = None
-    needs: tuple[Tool, ...] = ()
-
-    def variant(self, name: str, seed: int, number: int) -> tuple[str, Variant]:
-        """The kinds take turns, in an order that the seed draws, so that a pool holds as many of each."""
-        kinds = Dice(f"{name}/{seed}").shuffled(self.kinds)
-        kind = kinds[(number - 1) % len(kinds)]
-        return kind, self.kinds[kind](Dice(f"{name}/{seed}/{number}"))
-
-
-def _fix_loop(language: fix_loop.Language, *needs: Tool) -> Builtin:
-    return Builtin({"fix-bugs": language.fix_bugs}, _JUDGE, deliver=[f"/{language.sources}/**"], needs=needs)
+    earlier_gates: Mapping[str, str] = {}
+    sources: str | None = None  # the only folder whose changes reach the gates
+    needs: Sequence[Tool] = ()
 
 
 BUILTINS = {
-    "js-tests": _fix_loop(fix_loop.JS, _NODE),
-    "ruby-tests": _fix_loop(fix_loop.RUBY, _RUBY, _MINITEST),
-    "python-tests": _fix_loop(fix_loop.PYTHON, _PYTHON),
-    "log": Builtin(log.KINDS),
-    "git-history": Builtin(git_history.KINDS, needs=(GIT,)),
-    "code-search": Builtin(code_search.KINDS),
-    "json": Builtin(orders_json.KINDS),
-    "edit": Builtin(edit.KINDS, _JUDGE),
-    "data-analysis": Builtin(data_analysis.KINDS, earlier_gates={"script": _JUDGE_SCRIPT}, needs=(_PYTHON,)),
+    "js-tests": Builtin(_JUDGE, sources="src", needs=[_NODE]),
+    "ruby-tests": Builtin(_JUDGE, sources="lib", needs=[_RUBY, _MINITEST]),
+    "python-tests": Builtin(_JUDGE, sources="shop", needs=[_PYTHON]),
+    "log": Builtin(),
+    "git-history": Builtin(needs=[GIT]),
+    "code-search": Builtin(),
+    "json": Builtin(),
+    "edit": Builtin(_JUDGE),
+    "data-analysis": Builtin(earlier_gates={"script": _JUDGE_SCRIPT}, needs=[_PYTHON]),
 }

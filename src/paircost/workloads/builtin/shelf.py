@@ -11,7 +11,6 @@ from functools import cache
 from pathlib import Path
 
 from paircost.errors import BadInputError
-from paircost.workloads.builtin.catalogue import BUILTINS
 from paircost.workloads.builtin.variant import SOURCES, Files
 
 FIXTURE, ORACLE, SOLUTION = "repo", "oracle", "solve.py"
@@ -46,6 +45,8 @@ class Shelf:
         return None
 
     def _make(self, path: Path, name: str, number: int) -> dict[str, str]:
+        from paircost.workloads.builtin.making import make_variant  # most starts make nothing
+
         root = self.folder / ROOT
         root.mkdir(parents=True, exist_ok=True)
         with (root / ".lock").open("w") as turn:
@@ -53,7 +54,7 @@ class Shelf:
             _write(root, {".gitignore": "*\n"})
             if row := self._if_fresh(path):  # another run made it meanwhile
                 return row
-            kind, variant = BUILTINS[name].variant(name, self.seed, number)
+            kind, variant = make_variant(name, self.seed, number)
             if path.exists():
                 shutil.rmtree(path)
             _write(path / FIXTURE, variant.fixture)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
+from paircost.workloads.builtin.catalogue import BUILTINS
 from paircost.workloads.builtin.dice import Dice
 from paircost.workloads.builtin.generators.shop_library import Case, bug_count, cases, library
 from paircost.workloads.builtin.variant import Variant, judged_by, solution
@@ -16,7 +17,6 @@ _BUGS, _SEEN_CALLS, _HELD_OUT_CALLS = 3, 8, 12
 @dataclass(frozen=True)
 class Language:
     name: str
-    sources: str  # the folder to fix
     command: str  # runs the tests that the agent sees
     test_path: str
     write_tests: Callable[[str, list[Case]], Iterator[str]]
@@ -40,8 +40,9 @@ class Language:
             for wrong, right in zip(broken[name].splitlines(), text.splitlines(), strict=True)
             if wrong != right
         ]
+        sources = BUILTINS[f"{self.name}-tests"].sources
         return Variant(
-            f"Some tests fail when I run `{self.command}`. Fix the code in {self.sources}/ so that they all pass. "
+            f"Some tests fail when I run `{self.command}`. Fix the code in {sources}/ so that they all pass. "
             "Do not change the tests.",
             broken | self._test_files(seen),
             judge | self._test_files({"held_out": judged}),
@@ -97,7 +98,6 @@ def _python_tests(module: str, suite: list[Case]) -> Iterator[str]:
 
 JS = Language(
     name="js",
-    sources="src",
     command="node --test",
     test_path="test/{}.test.js",
     write_tests=_js_tests,
@@ -106,7 +106,6 @@ JS = Language(
 )
 RUBY = Language(
     name="ruby",
-    sources="lib",
     command="ruby test/all.rb",
     test_path="test/{}_test.rb",
     write_tests=_ruby_tests,
@@ -115,7 +114,6 @@ RUBY = Language(
 )
 PYTHON = Language(
     name="python",
-    sources="shop",
     command="python3 -m unittest",
     test_path="tests/test_{}.py",
     write_tests=_python_tests,
