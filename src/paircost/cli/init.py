@@ -5,16 +5,12 @@ import os
 import shlex
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from paircost.errors import BadInputError
 
-if TYPE_CHECKING:
-    from paircost.plan.starter import Question
-
-_USUAL_MODELS = {"claude-code": "claude-opus-5-5", "codex": "gpt-5.5", "gemini": "gemini-2.5-pro"}
 _ASKED = {
     "against": "The other model",
     "plugin": "The plugin's folder",
@@ -46,8 +42,8 @@ def init(
 
     With no options it asks or, with no terminal, writes a plan that rehearses with no client or key.
     """
-    from paircost.cli.schema import schema_text
-    from paircost.plan.starter import PLACEHOLDER, SCHEMA_FILE, plan_text
+    from paircost.plan.questions import PLACEHOLDER, question_about
+    from paircost.plan.starter import plan_text, write_schema
 
     path = folder / "plan.toml"
     if os.path.lexists(path):
@@ -64,14 +60,16 @@ def init(
         raise BadInputError(f"Name one change to measure: {', '.join(f'--{kind}' for kind in _ASKED)} or --noise.")
     question = PLACEHOLDER
     for kind, value in changes.items():
-        question = _question(kind, value, agent or "claude-code", model, folder)
+        question = question_about(kind, value, agent or "claude-code", model, folder)
     _write_if_valid(path, plan_text(question, list(dict.fromkeys(workload or ("edit", "log"))), cap))
-    (folder / SCHEMA_FILE).write_text(schema_text(), encoding="utf-8")
+    write_schema(folder)
     plan = shlex.quote(str(path))
     print(f"Wrote {path}. Next, both free of charge:\n  paircost check {plan}\n  paircost run {plan} --rehearse")
 
 
 def _ask() -> tuple[dict[str, str], str | None]:
+    from paircost.plan.questions import USUAL_MODELS
+
     menu = {
         "against": "This model against that",
         "plugin": "With and without a plugin",
@@ -87,56 +85,8 @@ def _ask() -> tuple[dict[str, str], str | None]:
         print(f"Give a number from 1 to {len(menu)}.")
     if not (kind := choices[answer]):
         return {}, None
-    model = typer.prompt("Claude Code's model", default=_USUAL_MODELS["claude-code"])
+    model = typer.prompt("Claude Code's model", default=USUAL_MODELS["claude-code"])
     return {kind: typer.prompt(_ASKED[kind]) if kind in _ASKED else ""}, model
-
-
-def _question(kind: str, value: str, agent: str, model: str | None, folder: Path) -> "Question":
-    from paircost.plan.starter import Question
-
-    model = model or _USUAL_MODELS.get(agent)
-    if model is None:
-        raise BadInputError(f"--model: say which model {agent} is to use.")
-    plain = {"agent": agent, "model": model}
-
-    def from_plan(path: str) -> str:
-        return os.path.relpath(Path(path).expanduser().resolve(), folder.resolve())
-
-    def treated(subject: str, **change: Any) -> Question:
-        text = f"Does {subject} make {model} cheaper, without making it fail more?"
-        return Question(kind, text, {"plain": plain, kind: plain | change})
-
-    match kind:
-        case "against" if value == model:
-            raise BadInputError(f"Both arms would use {model}. Name the baseline's with --model, or use --noise.")
-        case "against":
-            text = f"Is {value} cheaper than {model}, without failing more?"
-            return Question("models", text, {"current": plain, "candidate": plain | {"model": value}})
-        case "plugin":
-            return treated("the plugin", plugins=[from_plan(value)])
-        case "instructions":
-            return treated("the instruction file", instructions=[from_plan(value)])
-        case "gateway":
-            return treated("the gateway", upstream=value, key_env="GATEWAY_KEY")
-        case "mcp":
-            command, *args = (from_plan(word) if _is_local_file(word) else word for word in _words(value))
-            local = _is_local_file(_words(value)[0]) and "/" not in command
-            return treated(
-                "the MCP server",
-                mcp_servers={"server": {"command": f"./{command}" if local else command, "args": args}},
-            )
-    return Question("noise", "How much does cost vary when nothing changes?", {"first": plain, "second": plain})
-
-
-def _words(command: str) -> list[str]:
-    try:
-        return shlex.split(command) or [""]
-    except ValueError as error:
-        raise BadInputError(f"--mcp: {error}.") from None
-
-
-def _is_local_file(word: str) -> bool:
-    return not word.startswith("/") and os.path.isfile(word)
 
 
 def _write_if_valid(path: Path, text: str) -> None:

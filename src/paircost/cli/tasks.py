@@ -37,10 +37,8 @@ def tasks(
 ) -> None:
     """Make a pool of tasks from past commits whose tests fail before them and pass after. Nothing is spent."""
     from paircost.cli.progress import ProgressDisplay
-    from paircost.cli.schema import schema_text
     from paircost.history.harvest import Request, harvest
     from paircost.history.layout import PLAN, TASKS
-    from paircost.plan.starter import SCHEMA_FILE
     from paircost.runner.interrupts import run_until_interrupted
     from paircost.tabular.printable import printable
 
@@ -48,7 +46,6 @@ def tasks(
     result = run_until_interrupted(harvest(request, ProgressDisplay(rehearsal=False).note), "Interrupted.")
     _print_yield(result)
     if result.kept:
-        (result.folder / SCHEMA_FILE).write_text(schema_text(), encoding="utf-8")
         plan = shlex.quote(str(result.folder / PLAN))
         print(f"\nRead and edit the prompts, {result.folder / TASKS}/*/prompt.md.")
         print(f"Name your arms in the plan. Then, free of charge:\n  paircost check {plan}")

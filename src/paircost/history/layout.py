@@ -2,7 +2,6 @@
 
 import csv
 import os
-import re
 import shlex
 import stat
 import textwrap
@@ -16,7 +15,8 @@ from paircost.history.commits import Commit, History, start_history
 from paircost.history.dependencies import Dependencies
 from paircost.history.roles import Split
 from paircost.plan.files import content_of, walk
-from paircost.plan.starter import PLACEHOLDER, plan_text
+from paircost.plan.questions import PLACEHOLDER
+from paircost.plan.starter import above_workloads, write_schema
 from paircost.plan.toml_file import toml_value
 from paircost.tabular.formulas import guard
 from paircost.trial.gates import CANNOT_JUDGE
@@ -85,9 +85,8 @@ def write_table(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
 
 
 def write_plan(path: Path, workload: Mapping[str, Any], sandboxed: bool) -> None:
-    start = plan_text(replace(PLACEHOLDER, name="own-tasks"), [], _CAP_USD)
-    start = re.sub(r"(?m)^pairs = .*\n", "" if sandboxed else 'sandbox = "none"\n', start)  # a pool sets its own pairs
-    start = start.partition("# A task of your own")[0].rstrip() + "\n"
+    design = "" if sandboxed else 'sandbox = "none"\n'
+    start = above_workloads(replace(PLACEHOLDER, name="own-tasks"), _CAP_USD, design)
     lines = [f"{key} = {toml_value(value)}" for key, value in workload.items() if value and key != "deliver"]
     patterns = " ".join(toml_value(pattern).replace(" ", "\\u0020") + "," for pattern in workload["deliver"])
     wrapped = textwrap.wrap(
@@ -95,6 +94,7 @@ def write_plan(path: Path, workload: Mapping[str, Any], sandboxed: bool) -> None
     )
     deliver = ["deliver = [  # all but the tests, what steers them, and the dependencies", *wrapped, "]"]
     path.write_text("\n".join([start, f"[workloads.{WORKLOAD}]", *lines, *deliver, ""]), encoding="utf-8")
+    write_schema(path.parent)
 
 
 def _before_tests(split: Split, dependencies: Dependencies) -> str:

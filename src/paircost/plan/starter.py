@@ -1,13 +1,15 @@
-"""A first plan for a common question."""
+"""The text of a first plan, and the schema that an editor checks it by."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+import json
+from collections.abc import Sequence
+from pathlib import Path
 
+from paircost.plan.questions import Question
+from paircost.plan.schema import Plan
 from paircost.plan.toml_file import toml_value
 
-SCHEMA_FILE = "plan.schema.json"
-
+_SCHEMA_FILE = "plan.schema.json"
+_PAIRS = "pairs = 12  # for each workload; `paircost check` says what saving that can detect\n"
 _LOCAL_ARMS = """\
 # These arms are placeholders that need no client and no key. For a real run, name the models of a server of
 # your own, or write a plan for a real client: see `paircost init --help`.
@@ -34,36 +36,38 @@ _OWN_TASK = """\
 """
 
 
-@dataclass(frozen=True)
-class Question:
-    name: str
-    text: str
-    arms: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # the baseline first
-
-
-PLACEHOLDER = Question("first-try", "Is the small model cheaper, without failing more?")
-
-
 def plan_text(question: Question, workloads: Sequence[str], cap_usd: float) -> str:
+    tasks = "\n".join(f"[workloads.{name}]\nbuiltin = {toml_value(name)}\n" for name in workloads)
+    return f"{above_workloads(question, cap_usd, _PAIRS)}\n{tasks}\n{_OWN_TASK}"
+
+
+def above_workloads(question: Question, cap_usd: float, design: str) -> str:
+    """`design` holds further lines for that table."""
     arms = "\n".join(
         f"[arms.{name}]\n" + "".join(f"{key} = {toml_value(value)}\n" for key, value in arm.items() if value)
         for name, arm in question.arms.items()
     )
-    tasks = "\n".join(f"[workloads.{name}]\nbuiltin = {toml_value(name)}\n" for name in workloads)
     return f"""\
-#:schema ./{SCHEMA_FILE}
+#:schema ./{_SCHEMA_FILE}
 name = {toml_value(question.name)}
 question = {toml_value(question.text)}
 baseline = {toml_value(next(iter(question.arms), "large"))}  # the arm that the other is compared with
 
 [design]
-pairs = 12  # for each workload; `paircost check` says what saving that can detect
+{design}\
 warmup = 1  # pairs that fill the provider's cache first, and are not counted
 concurrency = 2
 
 [limits]
 cap_usd = {toml_value(cap_usd)}  # for the whole experiment
 
-{arms or _LOCAL_ARMS}
-{tasks}
-{_OWN_TASK}"""
+{arms or _LOCAL_ARMS}"""
+
+
+def schema_text() -> str:
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Plan.model_json_schema()}
+    return json.dumps(schema, indent=2) + "\n"
+
+
+def write_schema(folder: Path) -> None:
+    (folder / _SCHEMA_FILE).write_text(schema_text(), encoding="utf-8")
