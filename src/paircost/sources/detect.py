@@ -59,7 +59,7 @@ def _has_harbor_trials(path: Path) -> bool:
 
 def _harbor_job(path: Path, options: SourceOptions) -> ForeignResults:
     files = sorted([*path.glob(_HARBOR_RESULT), *path.glob(f"*/{_HARBOR_RESULT}")])
-    documents = {file: _document(file) for file in files}
+    documents = ((file, _document(file)) for file in files)
     return harbor.read_harbor(path.resolve().name, documents, options.columns.get("success"))
 
 
@@ -80,7 +80,7 @@ def _open_file(path: Path, options: SourceOptions) -> Source:
     if promptfoo.is_output(document):
         return promptfoo.read_promptfoo(path, document)
     if harbor.is_trial(document):
-        return harbor.read_harbor(path.resolve().parent.name, {path: document}, score)
+        return harbor.read_harbor(path.resolve().parent.name, [(path, document)], score)
     if harbor.is_job(document):
         return _harbor_job(path.parent, options)
     return parse_table(content, path, expected_headers(options.columns))

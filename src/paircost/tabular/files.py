@@ -16,7 +16,8 @@ def read_bytes(path: Path) -> bytes:
     """Read once, so that a pipe will do as well as a file."""
     try:
         with path.open("rb") as file:
-            if path.stat().st_size <= MOST_BYTES and len(content := file.read(MOST_BYTES + 1)) <= MOST_BYTES:
+            most = -1 if path.is_file() else MOST_BYTES + 1  # a bounded read first sets aside that much memory
+            if path.stat().st_size <= MOST_BYTES and len(content := file.read(most)) <= MOST_BYTES:
                 return content
     except OSError as error:
         raise BadInputError(f"Cannot read {path}: {error.strerror}.") from error

@@ -17,16 +17,21 @@ _MOST_SETTINGS_SHOWN = 3
 
 def tell_arms_apart(trials: Iterable[ForeignTrial]) -> None:
     """Where trials of one workload share an arm's name but not its settings, add those that differ to the name."""
-    settled = [(trial, dict(_flattened("", trial.settings))) for trial in trials]
+    alike = defaultdict(list)
+    for trial in trials:
+        alike[trial.arm, trial.workload, repr(trial.settings)].append(trial)
+    settled = [(same, dict(_flattened("", same[0].settings))) for same in alike.values()]
     variants: dict[tuple[str, str], set[frozenset[tuple[str, str]]]] = defaultdict(set)
-    for trial, settings in settled:
+    for (trial, *_), settings in settled:
         variants[trial.arm, trial.workload].add(frozenset(settings.items()))
     differing: dict[str, set[str]] = defaultdict(set)
     for (arm, _), found in variants.items():
         differing[arm] |= {key for key, _ in frozenset.union(*found) - frozenset.intersection(*found)}
-    for trial, settings in settled:
-        if keys := sorted(differing[trial.arm]):
-            trial.arm += f" ({_described({key: settings.get(key, 'unset') for key in keys})})"
+    for same, settings in settled:
+        if keys := sorted(differing[same[0].arm]):
+            described = _described({key: settings.get(key, "unset") for key in keys})
+            for trial in same:
+                trial.arm += f" ({described})"
 
 
 def digest(value: object) -> str:

@@ -1,7 +1,7 @@
 """Harbor: a job's folder, with a `result.json` in each trial's."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, FiniteFloat
 
 from paircost.errors import BadInputError, some
 from paircost.pricing.tokens import Tokens
-from paircost.sources.frame import ONLY_WORKLOAD, Finding
+from paircost.sources.frame import ONLY_WORKLOAD
 from paircost.sources.harnesses.documents import Amount, Count, checked
 from paircost.sources.harnesses.trials import ForeignResults, ForeignTrial
 from paircost.tabular.printable import printable
@@ -68,7 +68,7 @@ class _Result(_Step):
     schema_version: Literal[1] = 1
     task_name: str = Field(min_length=1)
     trial_name: str
-    config: _Config = _Config()
+    config: _Config = Field(default_factory=_Config)
     agent_info: _Agent
     verifier_result: _Verdict | None = None
     reward_valid: bool = True
@@ -84,22 +84,22 @@ def is_job(document: Any) -> bool:
     return isinstance(document, dict) and {"n_total_trials", "stats"} <= document.keys()
 
 
-def read_harbor(name: str, documents: Mapping[Path, Any], reward: str | None) -> ForeignResults:
-    """`documents` are the `result.json` files of trials and of their jobs."""
-    results = [checked(_Result, found, path, "Harbor") for path, found in documents.items() if not is_job(found)]
-    results.sort(key=lambda result: result.started_at.timestamp() if result.started_at else 0)
-    trials = [_trial(result, reward) for result in results]
+def read_harbor(name: str, documents: Iterable[tuple[Path, Any]], reward: str | None) -> ForeignResults:
+    """`documents` are the `result.json` files of trials and of their jobs. None is kept: one may hold a transcript."""
+    started, planned = [], 0
+    for path, document in documents:
+        if not is_job(document):
+            result = checked(_Result, document, path, "Harbor")
+            started.append((result.started_at.timestamp() if result.started_at else 0, _trial(result, reward)))
+        elif isinstance(total := document["n_total_trials"], int):
+            planned += total
+    trials = [trial for _, trial in sorted(started, key=lambda each: each[0])]
     repeats: Counter[tuple[str, str, str]] = Counter()
     for trial in trials:
         repeats[key := (trial.task, trial.arm, repr(trial.settings))] += 1
         trial.repeat = repeats[key]
-    return ForeignResults(name, trials, _unfinished(name, documents, len(results)), _CAVEAT)
-
-
-def _unfinished(name: str, documents: Mapping[Path, Any], found: int) -> list[Finding]:
-    totals = [job["n_total_trials"] for job in documents.values() if is_job(job)]
-    planned = sum(total for total in totals if isinstance(total, int))
-    return [("unfinished", f"{name}: only {found:,} of {planned:,} trials have a result.")] if found < planned else []
+    unfinished = ("unfinished", f"{name}: only {len(trials):,} of {planned:,} trials have a result.")
+    return ForeignResults(name, trials, [unfinished] * (len(trials) < planned), _CAVEAT)
 
 
 def _trial(result: _Result, reward: str | None) -> ForeignTrial:

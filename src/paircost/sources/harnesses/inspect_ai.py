@@ -19,6 +19,7 @@ from paircost.tabular.printable import printable
 _GRADES = {"c": 1.0, "p": 0.5, "i": 0.0, "n": 0.0, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 _NOT_THE_ARM = {"max_connections", "adaptive_connections", "max_retries", "timeout", "attempt_timeout"}
 _JOURNAL = "_journal/summaries/"
+_DAMAGE = (zlib.error, EOFError, RuntimeError, KeyError, TypeError, AttributeError)
 
 
 class _Usage(BaseModel):
@@ -112,16 +113,7 @@ def unpack(path: Path) -> Any:
             if header.get("invalidated"):  # which only the full samples show
                 samples = [member(f"samples/{sample['id']}_epoch_{sample['epoch']}.json") for sample in samples]
             return {**header, "samples": samples}
-    except (
-        zipfile.BadZipFile,
-        ZstdError,
-        zlib.error,
-        EOFError,
-        RuntimeError,
-        KeyError,
-        TypeError,
-        AttributeError,
-    ) as error:
+    except (zipfile.BadZipFile, ZstdError, *_DAMAGE) as error:
         raise BadInputError(f"{path} is damaged, or is not an Inspect log: {printable(str(error), 200)}") from error
 
 

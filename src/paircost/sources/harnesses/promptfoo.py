@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ _LONGEST_TASK_NAME = 60
 
 
 class _Camel(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel)
+    model_config = ConfigDict(alias_generator=to_camel, frozen=True)  # or each row gets a deep copy of each default
 
 
 class _Details(_Camel):
@@ -79,7 +80,7 @@ class _Row(_Camel):
         )
         return text if len(text) <= _LONGEST_TASK_NAME else f"{text[: _LONGEST_TASK_NAME - 10]}… {digest(text)}"
 
-    @property
+    @cached_property
     def test(self) -> str:
         """Which test this is. `test_idx` will not do: it changes with each repeat."""
         if self.repeat_group_id is not None:

@@ -1,6 +1,6 @@
 """What each harness's reader gives, and how that becomes columns."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from paircost.sources.notes import by_arm
 from paircost.sources.token_costs import Usages
 
 
-@dataclass
+@dataclass(slots=True)
 class ForeignTrial:
     workload: str
     task: str
@@ -42,7 +42,7 @@ def foreign_columns(results: ForeignResults) -> tuple[Columns, Usages, list[Find
     used = [(row, model, tokens) for row, trial in enumerate(trials) for model, tokens in trial.tokens.items()]
     usages = Usages(
         np.array([row for row, _, _ in used], dtype=np.int64),
-        columns_of([{"model": model, **asdict(tokens)} for _, model, tokens in used], first=TOKEN_CLASSES),
+        columns_of([{"model": model, **tokens.by_class()} for _, model, tokens in used], first=TOKEN_CLASSES),
     )
     partial = np.array([0 < (trial.score or 0) < 1 for trial in trials])
     effect = "A row that the harness did not score is unscored, not failed."
