@@ -1,0 +1,1 @@
+"""Every command, and the Python API, at two sizes."""
