@@ -61,6 +61,8 @@ def test_a_useful_feature_is_used_saved_and_replayed(command, tmp_path, cliff, f
     result = command("ladder", rows, "--features", "Size, kind", "--save", saved)
     assert [each["feature"] for each in result["features"] if each["used"]] == [feature]
     assert result["held_out"]["usd_per_success"] < 0.9 * command("ladder", rows)["held_out"]["usd_per_success"]
+    assert result["frontier"][-1]["ladder"]["start"][0]["feature"] == feature
+    assert result["frontier"][-1]["usd_per_success"] == pytest.approx(result["held_out"]["usd_per_success"], rel=0.05)
     replayed = command("ladder", sized(1, cliff=cliff), "--replay", saved)
     assert (replayed["ladder"], replayed["folds"]) == (result["ladder"], 0)
     assert replayed["held_out"]["usd_per_success"] < 0.85 * replayed["best_single"]["usd_per_success"]

@@ -149,9 +149,8 @@ def _cost(figures: Figures, at_most: str = "≤") -> str:
 
 
 def _in_a_line(ladder: Ladder) -> str:
-    rules = len(ladder.start) + len(ladder.handover)
     rungs = [rung.arm + f" ×{rung.tries}" * (rung.tries > 1) for rung in ladder.rungs]
     rest = len(rungs) - _MOST_IN_A_LINE
-    return " > ".join(rungs[:_MOST_IN_A_LINE] + [f"{rest} more"] * (rest > 0)) + f", {count(rules, 'rule')}" * bool(
-        rules
-    )
+    order = " > ".join(rungs[:_MOST_IN_A_LINE] + [f"{rest} more"] * (rest > 0))
+    rules = {"start rule": len(ladder.start), "handover rule": len(ladder.handover)}
+    return ", ".join([order, *(count(number, kind) for kind, number in rules.items() if number)])

@@ -87,8 +87,8 @@ def _beam(options: _Options, best_arm: int, best_fail: Floats, prices: Floats) -
     spent = model_spent = unknown = np.zeros(1)
     for _ in range(min(MOST_RUNGS, options.arm.max() + 1)):
         cost, fail = spent[:, None] + reach @ options.cost.T / size, reach @ options.fail.T / size
-        for row, path in enumerate(paths):
-            cost[row, np.isin(options.arm, options.arm[list(path)])] = np.inf
+        arms_used = options.arm[np.array(paths, np.int64)]
+        cost[(arms_used[:, :, None] == options.arm).any(axis=1)] = np.inf
         per_success = np.nan_to_num(divide(cost, np.maximum(1 - fail, 0)), nan=np.inf, posinf=np.inf)
         rankings = [
             *(cost + price * fail for price in prices),

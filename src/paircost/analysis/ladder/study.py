@@ -15,6 +15,7 @@ from paircost.analysis.ladder.figures import Figures, figures_of, hindsight
 from paircost.analysis.ladder.fit import MOST_TASKS_FITTED, Folds, fit_ladder
 from paircost.analysis.ladder.pool import Pool, read_pool, recorded_ladder
 from paircost.analysis.ladder.search import ROUNDING, failure_prices
+from paircost.analysis.ladder.starts import with_start_rules
 from paircost.errors import BadInputError, suggest
 from paircost.plan.ladder import Ladder, Rung
 from paircost.sources.frame import TrialFrame
@@ -89,7 +90,7 @@ def fit(
         folds=len(folds.parts),
         highest_rate=reachable,
         features={feature.name: feature.name.lower() in used for feature in named},
-        frontier=_frontier(whole, folds),
+        frontier=_frontier(whole, ladder, folds, by_fold),
     )
 
 
@@ -124,13 +125,14 @@ def _replayed(pool: Pool, ladder: Ladder) -> Figures:
     return figures_of(partial(climb, pool, ladder, np.arange(pool.size)))
 
 
-def _frontier(whole: Field, folds: Folds) -> list[tuple[Ladder, Figures]]:
+def _frontier(whole: Field, fitted: Ladder, folds: Folds, by_fold: Sequence[Ladder]) -> list[tuple[Ladder, Figures]]:
     """The best ladder at each price of failure, with the held-out result of fitting at that price."""
     points = []
     for ladder, group in groupby(failure_prices(whole.pool, _FRONTIER_PRICES).tolist(), whole.best_at):
         prices = list(group)
-        by_fold = [each.best_at(prices[len(prices) // 2]) for each in folds.fields]
-        points.append((ladder, figures_of(partial(folds.held_out, by_fold), most_unknown=1)))
+        price = prices[len(prices) // 2]
+        tested = [_routed(on, on.best_at(price), own) for on, own in zip(folds.fields, by_fold, strict=True)]
+        points.append((_routed(whole, ladder, fitted), figures_of(partial(folds.held_out, tested), most_unknown=1)))
     frontier: list[tuple[Ladder, Figures]] = []
     lowest = inf
     for ladder, figures in sorted(points, key=lambda it: (-(it[1]["success_rate"] or 0), it[1]["usd_per_task"])):
@@ -138,3 +140,10 @@ def _frontier(whole: Field, folds: Folds) -> list[tuple[Ladder, Figures]]:
             frontier.insert(0, (ladder, figures))
             lowest = usd
     return frontier
+
+
+def _routed(on: Field, ladder: Ladder, fitted: Ladder) -> Ladder:
+    """With start rules that lose no success, on the features that the fit on the same tasks found useful."""
+    recorded = on.pool.climbed.start if on.pool.climbed else []
+    useful = dict.fromkeys(rule.feature.lower() for rule in fitted.start if rule not in recorded)
+    return with_start_rules(on.pool, ladder, on.tasks, [on.pool.features[name] for name in useful], rate=1)
