@@ -97,6 +97,17 @@ def test_the_last_pair_goes_only_if_the_bundle_says_that_it_is_incomplete(forger
     assert "INCOMPLETE" in (forgery.path / "report.md").read_text()
 
 
+def test_a_formatter_is_named_where_it_changed_what_is_hashed(forgery):
+    path = forgery.path / "lock.json"
+    text = path.read_text()
+    path.write_text(json.dumps(json.loads(text), indent="\t", ensure_ascii=False))
+    verify(forgery.path)
+    path.write_text(json.dumps(json.loads(text), sort_keys=True))
+    assert "lock.json: its keys have been sorted" in forgery.faults()
+    path.write_text(text.replace(".0,", ","))
+    assert "lock.json: its numbers have been rewritten" in forgery.faults()
+
+
 def test_a_swapped_plan_fails_its_hash_then_the_rows_then_the_registration(forgery):
     with forgery.editing("lock.json") as lock:
         registered = lock["hash"]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from decimal import Decimal
-from math import isfinite
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from paircost.sources.bundle.layout import FORMAT, FORMAT_VERSION, MANIFEST, ROW
 from paircost.tabular.printable import printable
 
 LARGEST_FILE_BYTES = 2 * 10**9
-_LARGEST_NUMBER = 10**13
+_BOUNDS: dict[type, float] = {int: 10**13, Decimal: 10**13, float: inf}
 
 
 class DamagedBundleError(BadInputError):
@@ -106,8 +106,5 @@ def _with_unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _check_numbers(row: Row) -> None:
     counts = (usage.tokens.prompt + usage.tokens.output for usage in row.usage) if isinstance(row, Call) else ()
     for name, value in (*vars(row).items(), ("usage", sum(counts))):
-        kind = type(value)
-        if (kind in (int, Decimal) and not -_LARGEST_NUMBER < value < _LARGEST_NUMBER) or (
-            kind is float and not isfinite(value)
-        ):
+        if value and (most := _BOUNDS.get(type(value))) and not -most < value < most:
             raise ValueError(f"{name} is out of range")

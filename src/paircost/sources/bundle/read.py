@@ -66,15 +66,26 @@ def _public_forms(folder: BundleFolder) -> dict[str, Json]:
                 if form["format_version"] != FORMAT_VERSION:
                     raise ValueError(f"a lock is not in format {FORMAT_VERSION}")
                 if hash_of(form) != form["hash"]:
-                    raise ValueError(
-                        f"the plan or its prices are not those of the hash {form['hash'][:12]}, "
-                        "or a formatter has reordered its keys or rewritten its numbers"
-                    )
+                    raise ValueError(_why_unlike_its_hash(form))
                 if form["hash"] in forms:
                     raise ValueError(f"the lock {form['hash'][:12]} is there twice")
                 _check_pools(from_public_form(form))
                 forms[form["hash"]] = form
     return forms
+
+
+def _why_unlike_its_hash(form: Json) -> str:
+    """No formatting can be undone: the order of keys is that of the arms, and anyone must be able to take the hash."""
+    if list(form) == sorted(form):
+        cause = "its keys have been sorted"
+    elif any(type(limit) is int for name, limit in form["plan"]["limits"].items() if name.endswith("_s")):
+        cause = "its numbers have been rewritten, such as 600.0 to 600"
+    else:
+        return f"the plan or its prices are not those of the hash {form['hash'][:12]}"
+    return (
+        f"{cause}, as by a JSON formatter, so it no longer has the hash {form['hash'][:12]} and other changes cannot "
+        "be ruled out. Restore the file as `publish` wrote it, or publish again"
+    )
 
 
 def _check_pools(lock: Lock) -> None:
