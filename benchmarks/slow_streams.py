@@ -88,8 +88,9 @@ def run(harness, size, sandbox, folder):
     with serving(provider.handle) as url, (folder / "output.txt").open("w") as output:
         job = Job(size.trials, AT_ONCE, sandbox, str(fixture), agent, "test -f request.json", url)
         command, env = harness.set_up(job, folder), harness.environment(job, folder)
-        failed = subprocess.run(command, cwd=folder, env=env, stdout=output, stderr=output).returncode
-    if failed or harness.passed(folder) != size.trials:
+        # Linux may share the CPU out by session, and a real provider takes none of the harness's share.
+        ended = subprocess.run(command, cwd=folder, env=env, stdout=output, stderr=output, start_new_session=True)
+    if ended.returncode or harness.passed(folder) != size.trials:
         sys.exit(f"The {harness.name} run failed:\n{(folder / 'output.txt').read_text()[-3000:]}")
     outputs = [folder / "output.txt"] if isinstance(harness, Floor) else folder.glob("results/trials/*/stdout.txt")
     lines = (line for path in outputs for line in path.read_text().splitlines())

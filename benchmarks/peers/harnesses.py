@@ -27,7 +27,7 @@ concurrency = {concurrency}
 sandbox = "{sandbox}"
 
 [limits]
-cap_usd = 1000
+cap_usd = 100_000
 
 [arms.a]
 {arm}
@@ -126,7 +126,14 @@ class Inspect(Harness):
 
     def set_up(self, job, folder):
         _write_setup("inspect_task.py", job, folder)
-        quiet = ["--display", "none", "--no-log-realtime", "--no-score-display"]
+        quiet = [
+            "--display",
+            "none",
+            "--no-log-realtime",
+            "--no-score-display",
+            "--ctl-server=false",
+            "--log-buffer=1000",
+        ]
         at_once = [f"--max-{what}={job.concurrency}" for what in ("samples", "subprocesses", "sandboxes")]
         return [self.installed / "bin/inspect", "eval", "inspect_task.py", "--model", "none", *quiet, *at_once]
 
