@@ -15,7 +15,7 @@ class Passage:
 
     def __init__(self, headers: CIMultiDict[str], reader: ReplyReader, mask: KeyMask) -> None:
         encoding = headers.get("Content-Encoding", "")
-        self.headers = headers
+        self._headers = headers
         self.unreadable: str | None = None
         self.spoilt = False  # the client cannot be given the rest
         self._reader = reader
@@ -28,7 +28,7 @@ class Passage:
             self._send_decoded()
 
     def feed(self, data: bytes) -> Iterator[bytes]:
-        """What the client may have now. `headers` are final once this has given anything."""
+        """What the client may have now. The headers are final once this has given anything."""
         try:
             for piece in () if self.unreadable else self._decode(data):
                 text = self._mask.feed(piece)
@@ -68,7 +68,7 @@ class Passage:
     def _send_decoded(self) -> None:
         self._compressed = False
         for name in ("Content-Encoding", "Content-Length"):
-            self.headers.popall(name, None)
+            self._headers.popall(name, None)
 
 
 class Outlet:

@@ -66,13 +66,15 @@ class ReplyReader:
 
     def _telling_spans(self, events: bytes) -> Iterator[tuple[int, int]]:
         end = 0
-        while (hit := 0 if self._head else self._next_telling(events, end)) is not None:
+        while (hit := self._next_telling(events, end)) is not None:
             start = _last_event_end(events, end, hit) or end
             boundary = _EVENT_END.search(events, hit)
             end = boundary.end() if boundary else len(events)
             yield start, end
 
     def _next_telling(self, events: bytes, start: int) -> int | None:
+        if self._head:
+            return 0  # the end of an event whose middle was dropped
         found = self._wire.telling.search(events, start)
         return found.start() if found else None
 

@@ -10,7 +10,7 @@ from paircost.pricing.tokens import Usage
 
 Price = Annotated[Decimal, Field(ge=0, le=1_000_000)]
 MILLION = 1_000_000
-THOUSAND = 1_000
+_THOUSAND = 1_000
 
 
 class NoPriceError(BadInputError):
@@ -95,8 +95,8 @@ class PriceCard(Tariff):
         tokens = usage.tokens.by_class().items()
         items: list[tuple[str, Decimal | int, Decimal | None, int]]
         items = [(name, count * factor, rates.of(name), MILLION) for name, count in tokens if count]
-        items.append(("web_searches", usage.web_searches, self.web_searches, THOUSAND))
-        items.append(("file_searches", usage.file_searches, self.file_searches, THOUSAND))
+        items.append(("web_searches", usage.web_searches, self.web_searches, _THOUSAND))
+        items.append(("file_searches", usage.file_searches, self.file_searches, _THOUSAND))
         costs = {}
         for name, count, rate, per in items:
             if count:

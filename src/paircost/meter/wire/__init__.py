@@ -7,7 +7,7 @@ from paircost.meter.wire.base import Json, Wire
 from paircost.meter.wire.gemini import Gemini
 from paircost.meter.wire.openai import OpenAI
 
-_WIRES: tuple[type[Wire], ...] = (AnthropicMessages, Gemini)
+_WIRES: tuple[type[Wire], ...] = (AnthropicMessages, Gemini, OpenAI)
 _FREE_ENDPOINT = re.compile(r"(/messages/count_tokens|/responses/input_tokens|:countTokens|/moderations)/?$")
 # These start work that is billed later, or hand out a key of their own.
 _UNBOUNDED_ENDPOINT = re.compile(
@@ -16,8 +16,8 @@ _UNBOUNDED_ENDPOINT = re.compile(
 
 
 def wire_for(path: str, request: Json) -> Wire:
-    """A new reader for one call. Anything unknown is read as OpenAI's shape, which side endpoints share."""
-    return next((wire for wire in _WIRES if wire.endpoint.search(path)), OpenAI)(path, request)
+    """A new reader for one call."""
+    return next(wire for wire in _WIRES if wire.endpoint.search(path))(path, request)
 
 
 def is_free(method: str, path: str, body: bytes) -> bool:

@@ -14,7 +14,7 @@ _UNPRICED_ITEMS = {"code_interpreter_call": "a code interpreter's container", "i
 
 class OpenAI(Wire):
     vendor = "openai"
-    endpoint = re.compile("")
+    endpoint = re.compile("")  # any other path: side endpoints share this shape
     telling = re.compile(rb'"(?:usage"\s*:\s*[^n\s]|error"(?!\s*:\s*null))')
     output_sign = re.compile(rb'"(?:choices|response\.output_)')
     reply_keys = ("model", "service_tier", "usage")
