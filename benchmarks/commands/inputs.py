@@ -66,6 +66,7 @@ def trials(tasks, arms=2):
                 "input": dice.randrange(1_000, 90_000),
                 "output": dice.randrange(100, 9_000),
                 "lines": lines,
+                "module": f"module-{int(hardness * tasks / 8)}",
             }
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -32,11 +33,15 @@ class StartRule(Table):
     def matches(self, features: Mapping[str, str]) -> bool:
         value = features.get(self.feature.lower(), "").strip()
         if self.one_of is not None:
-            return value.lower() in (option.lower() for option in self.one_of)
+            return value.lower() in self._values
         with suppress(ValueError):
             number = float(value)
             return (self.above is None or number > self.above) and (self.at_most is None or number <= self.at_most)
         return False
+
+    @cached_property
+    def _values(self) -> set[str]:
+        return {value.lower() for value in self.one_of or ()}
 
     @model_validator(mode="after")
     def _has_one_test(self) -> Self:
