@@ -38,7 +38,7 @@ def publish(results: Path, destination: Path, *, plan_text: bool = False) -> Bun
     heading = f"Nothing was written, because the record in {results} would not verify:"
     with TemporaryDirectory(prefix="paircost-bundle-") as scratch:
         draft = Path(scratch)
-        with Store(folder.record) as store, store.snapshot():
+        with Store(folder.record, unread=("raw_usage",)) as store, store.snapshot():
             if not (starts := list(store.rows(Start))):
                 raise BadInputError(f"No run has started in {results}.")
             _write_record(store, starts, draft, plan_text)

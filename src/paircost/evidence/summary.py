@@ -8,7 +8,7 @@ from paircost.evidence.costs import at_list_prices, price_books
 from paircost.evidence.documents import CANNOT_PROVE
 from paircost.evidence.verify import Verified, other_writer
 from paircost.plan.public_lock import is_withheld
-from paircost.record.rows import Call, LatePrice
+from paircost.record.rows import Attempt, Call, LatePrice, Trial
 from paircost.report.blocks import Block, Heading, Paragraph
 from paircost.report.figures import count, dollars
 from paircost.report.headline import headlines
@@ -28,7 +28,7 @@ def published_blocks(bundle: Bundle) -> list[Block]:
         public = "the whole plan, with its prompts, commands, hosts, paths and pool columns"
     return [
         *[Paragraph(REHEARSAL, "strong")] * bundle.manifest.rehearsal,
-        Paragraph(f"Wrote {bundle.folder.path}, with {count(len(bundle.recording.trials), 'trial')}.", "strong"),
+        Paragraph(f"Wrote {bundle.folder.path}, with {count(len(bundle.rows(Trial)), 'trial')}.", "strong"),
         *_gaps(bundle),
         Paragraph(f"Plan {bundle.lock.hash}"),
         Paragraph(f"Of your own words, it holds {public}."),
@@ -37,18 +37,15 @@ def published_blocks(bundle: Bundle) -> list[Block]:
 
 def verified_blocks(verified: Verified) -> list[Block]:
     bundle = verified.bundle
-    recording = bundle.recording
-    mark = [Paragraph(REHEARSAL, "strong")] * recording.rehearsal
+    mark = [Paragraph(REHEARSAL, "strong")] * bundle.manifest.rehearsal
     against = verified.report.against_treatment
     rest = len(against) - _MOST_FINDINGS_SHOWN
-    checked = (
-        f"Verified: {count(len(bundle.rows(Call)), 'call')} priced again, {count(len(recording.trials), 'trial')} "
-        f"summed, {count(len(recording.attempts), 'attempt')} held to the plan, and the figures recomputed."
-    )
+    calls, trials, attempts = (count(len(bundle.rows(kind)), kind.__name__.lower()) for kind in (Call, Trial, Attempt))
+    checked = f"{calls} priced again, {trials} summed, {attempts} held to the plan, and the figures recomputed."
     return [
         Heading(bundle.lock.plan.name, 1),
         *mark,
-        Paragraph(checked, "strong"),
+        Paragraph(f"Verified: {checked}", "strong"),
         *_gaps(bundle),
         *headlines(verified.report.analysis),
         *(Paragraph(f"Against the treatment: {each.message}", "item") for each in against[:_MOST_FINDINGS_SHOWN]),
@@ -94,7 +91,7 @@ def _lineage(bundle: Bundle, registered: str | None) -> Iterator[Block]:
 
 
 def _taken_on_trust(bundle: Bundle) -> Iterator[str]:
-    if by_client := [each.trial for each in bundle.recording.trials if each.trial.cost_basis == "client"]:
+    if by_client := [trial for trial in bundle.rows(Trial) if trial.cost_basis == "client"]:
         stated = sum((trial.cost_usd or 0 for trial in by_client), Decimal(0))
         metered = sum((trial.meter_cost_usd or 0 for trial in by_client), Decimal(0))
         yield (

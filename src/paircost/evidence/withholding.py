@@ -48,7 +48,8 @@ class Withholder:
                 noted = ((gate, gate.note if gate.note in (None, TIMED_OUT) else "withheld") for gate in row.gates)
                 yield "gates", [gate.model_copy(update={"note": note}) for gate, note in noted]
             case Call():
-                yield "usage", [replace(usage, model=self._model(usage.model)) for usage in row.usage]
+                if any(self._model(usage.model) != usage.model for usage in row.usage):
+                    yield "usage", [replace(usage, model=self._model(usage.model)) for usage in row.usage]
                 yield "error", row.error and WITHHELD
             case LatePrice():
                 yield "model", self._model(row.model)

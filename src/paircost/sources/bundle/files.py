@@ -83,6 +83,7 @@ def read_rows(folder: BundleFolder, kind: type[R], **elsewhere: Any) -> list[R]:
                 raise ValueError(f"a field was added or removed: {some(sorted(odd))}")
             row = kind.model_validate(stored | elsewhere)
             _check_numbers(row)
+            row.model_fields_set.clear()  # a quarter of a row's memory, and never read
             if rows.setdefault(row.id, row) is not row:
                 raise ValueError(f"the id {row.id} is there twice")
     return list(rows.values())
