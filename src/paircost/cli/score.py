@@ -28,13 +28,7 @@ def score(
     work = rescore(results, plan, unscored, ProgressDisplay(rehearsal=False).note)
     scored = run_until_interrupted(work, "Interrupted. Run the same command, to score every trial alike.")
     changed = sorted(
-        (
-            each.recorded.attempt.workload,
-            each.recorded.attempt.pair,
-            each.recorded.trial.arm,
-            _WORDS[each.before],
-            _WORDS[each.success],
-        )
+        (each.workload, each.pair, each.arm, _WORDS[each.before], _WORDS[each.success])
         for each in scored
         if each.success != each.before
     )
