@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -153,3 +155,9 @@ def test_all_pass_check_and_rehearse_with_claude_code_in_the_sandbox(project, re
     assert sorted((trial["workload"], trial["success"]) for trial in project.trials()) == sorted(
         [(name, True) for name in names] * 2
     )
+
+
+def test_a_run_does_not_import_the_generators():
+    code = "import sys, paircost.runner.experiment; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "paircost.plan.study" in loaded and "paircost.workloads.builtin.generators" not in loaded

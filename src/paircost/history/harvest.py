@@ -53,12 +53,12 @@ class Harvest:
     kept: list[Candidate] = field(default_factory=list)
     dropped: list[Dropped] = field(default_factory=list)
     interrupted: bool = False
+    tried: list[Reason | None] = field(default_factory=list)  # of each commit whose tests were run; None if kept
 
     @property
     def hopeless(self) -> bool:
         """A test command that never passes would otherwise be tried on the whole history."""
-        tried = [each for each in self.dropped if each.reason in (*_BROKEN, Reason.PASSES_BEFORE, Reason.FLAKY)]
-        return not self.kept and len(tried) >= MOST_BROKEN_AT_THE_START and all(e.reason in _BROKEN for e in tried)
+        return len(self.tried) >= MOST_BROKEN_AT_THE_START and all(reason in _BROKEN for reason in self.tried)
 
 
 async def harvest(request: Request, note: Callable[[str], None]) -> Harvest:
@@ -146,10 +146,9 @@ class _Prover:
 
     async def prove(self, candidate: Candidate) -> Dropped | None:
         own = self.folder / layout.TASKS / candidate.id
-        parts = self.history, candidate.commit, candidate.split, candidate.statement, self.dependencies
         fault: GateFault | None = GateFault("cannot_judge", "It was interrupted.")
         try:
-            await in_thread(lambda: layout.write_task(own, *parts))
+            await in_thread(lambda: layout.write_task(own, self.history, candidate, self.dependencies))
             fault = await self._fault(candidate)
         except GitError as error:
             fault = GateFault("cannot_judge", str(error))
@@ -186,5 +185,6 @@ async def _keep_proved(
             result.dropped.append(dropped)
         else:
             result.kept.append(each)
+        result.tried.append(dropped.reason if dropped else None)
         outcome = f"dropped, {dropped.reason}" if dropped else f"kept, {len(result.kept)} of {count}"
         note(f"{each.commit.id[:8]} {each.statement.splitlines()[0][:40]}: {outcome}")

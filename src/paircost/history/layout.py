@@ -11,7 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from paircost.history.commits import Commit, History, start_history
+from paircost.history.candidates import Candidate
+from paircost.history.commits import History, start_history
 from paircost.history.dependencies import Dependencies
 from paircost.history.roles import Split
 from paircost.plan.files import content_of, walk
@@ -49,9 +50,8 @@ def workload_table(repository: Path, test: str, dependencies: Dependencies, deli
     }
 
 
-def write_task(
-    folder: Path, history: History, commit: Commit, split: Split, statement: str, dependencies: Dependencies
-) -> None:
+def write_task(folder: Path, history: History, candidate: Candidate, dependencies: Dependencies) -> None:
+    commit, split = candidate.commit, candidate.split
     history.write_files(commit.parent, folder / "fixture")
     start_history(folder / "fixture")
     dependencies.add_to(folder / "fixture")
@@ -60,7 +60,7 @@ def write_task(
     (folder / "oracle" / _BEFORE_TESTS).write_bytes(os.fsencode(_before_tests(split, dependencies)))
     (folder / "solution.sh").write_bytes(os.fsencode(_APPLY + history.patch(commit)))
     (folder / "solution.sh").chmod(0o755)
-    (folder / "prompt.md").write_text(f"{statement}\n", encoding="utf-8", errors="replace")
+    (folder / "prompt.md").write_text(f"{candidate.statement}\n", encoding="utf-8", errors="replace")
 
 
 def share_files(fixture: Path, seen: dict[tuple[str, str], Path]) -> None:

@@ -17,15 +17,8 @@ _TEST_NAMES = (
     *("test.*", "tests.*"),
 )
 _TEST_FOLDERS = (
-    "test",
-    "tests",
-    "/spec",
-    "/testing",
-    "__tests__",
-    "__mocks__",
-    "__snapshots__",
-    "testdata",
-    "test_data",
+    *("test", "tests", "/spec", "/testing"),
+    *("__tests__", "__mocks__", "__snapshots__", "testdata", "test_data"),
 )
 # A workload with `deliver` loses the default guard against these, so its `deliver` has to name them.
 _STEERING = [str(each.pattern) for each in TEST_RUNNER_FILES.patterns if each.include]

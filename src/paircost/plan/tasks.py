@@ -4,10 +4,11 @@ import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 
 from paircost.errors import BadInputError, some
@@ -55,7 +56,8 @@ def load_tasks(name: str, workload: Workload, folder: Path, seed: int) -> list[T
         del rows[workload.sample :]
     if len(rows) * (workload.repeats or 1) > MOST_PAIRS:
         raise BadInputError(f"{key}: a workload has at most {MOST_PAIRS:,} pairs. Draw a `sample`.")
-    return [make_task(key, workload, folder, row["task"], row) for row in rows]
+    tree = cache(_tree)  # many tasks may share one
+    return [make_task(key, workload, folder, row["task"], row, tree) for row in rows]
 
 
 def seeded_rank(seed: int, task_id: str) -> bytes:
@@ -105,17 +107,25 @@ def _refuse_misspelt_placeholders(key: str, workload: Workload, columns: list[st
                 raise BadInputError(f"{key}: the pool has no column for {{{name}}}. Did you mean {{{nearest[0]}}}?")
 
 
-def make_task(key: str, workload: Workload, folder: Path, task_id: str, row: dict[str, str]) -> Task:
-    def tree(name: str, relative: str | None) -> Path | None:
-        if relative is None:
-            return None
-        path = existing(f"{key}.{name}", folder, fill(relative, row))
-        if not path.is_dir():
-            raise BadInputError(f"{key}.{name}: {path} must be a folder.")
-        return path
+def _tree(key: str, folder: Path, relative: str) -> Path:
+    path = existing(key, folder, relative)
+    if not path.is_dir():
+        raise BadInputError(f"{key}: {path} must be a folder.")
+    return path
 
-    fixture, oracle = tree("fixture", workload.fixture), tree("oracle", workload.oracle)
 
+def make_task(
+    key: str,
+    workload: Workload,
+    folder: Path,
+    task_id: str,
+    row: dict[str, str],
+    tree: Callable[[str, Path, str], Path] = _tree,
+) -> Task:
+    fixture, oracle = (
+        None if relative is None else tree(f"{key}.{name}", folder, fill(relative, row))
+        for name, relative in (("fixture", workload.fixture), ("oracle", workload.oracle))
+    )
     statement = existing(f"{key}.statement", folder, fill(workload.statement, row)) if workload.statement else None
     texts = row | ({"statement": _read_statement(key, statement)} if statement else {})
     prompts = [fill(prompt, texts) for prompt in (workload.prompt, *workload.follow_ups)]
