@@ -1,4 +1,4 @@
-"""Time and memory of `paircost report`, beside a floor: Python importing the same libraries and parsing the table."""
+"""Time and memory of `paircost report`, beside a floor: Python importing the same libraries and reading the rows."""
 
 import argparse
 import os
@@ -9,11 +9,21 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from made_records import write_record
 from simulated_costs import Targets
 
 FLOOR = "import csv, sys, duckdb, numpy, pydantic, scipy.special; list(csv.reader(open(sys.argv[1])))"
 MOST_TIMES_THE_FLOOR = 5
 MOST_MB = 1_000
+RECORD_FLOOR = """
+import json, sqlite3, sys, numpy, pydantic, scipy.special
+record = sqlite3.connect(sys.argv[1])
+for table, nested in (("attempts", "features"), ("trials", "fingerprint"), ("scores", "gates"), ("calls", "usage")):
+    for text, *_ in record.execute(f"SELECT {nested}, * FROM {table}"):
+        json.loads(text)
+"""
+MOST_BYTES_A_TRIAL = 1_000
+MOST_MB_BESIDES = 5  # SQLite's cache, and the rows in hand
 
 
 def write_table(path, workloads, pairs, pool):
@@ -38,10 +48,23 @@ def measure(*words):
     return time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    scale, targets = 10 if parser.parse_args().quick else 1, Targets()
+def check_records(scale, targets):
+    least_mb = None
+    for trials, calls in ((200, 1), (20_000 // scale, 1), (2_000 // scale, 50)):
+        with TemporaryDirectory() as folder:
+            write_record(Path(folder), pairs=trials // 2, calls=calls)
+            floor, _ = measure("-c", RECORD_FLOOR, Path(folder, "record.sqlite"))
+            seconds, megabytes = measure("-m", "paircost", "report", folder)
+        least_mb = least_mb or megabytes
+        flat = megabytes <= least_mb + MOST_MB_BESIDES + trials * MOST_BYTES_A_TRIAL / 1e6
+        targets.check(
+            flat and seconds <= MOST_TIMES_THE_FLOOR * floor,
+            f"A results folder of {trials:,} trials and {trials * calls:,} calls: {seconds:.2f} s, "
+            f"{seconds / floor:.1f} times the floor, {megabytes:.0f} MB",
+        )
+
+
+def check_tables(scale, targets):
     shapes = [(5, 20, False, 1.5), (1, 500_000 // scale, True, 20), (10_000 // scale, 50, False, 20)]
     with TemporaryDirectory() as folder:
         table = Path(folder, "trials.csv")
@@ -61,6 +84,14 @@ def main():
                     f"{2 * workloads * pairs:,} rows, {workloads:,} workloads, {view}: {seconds:.2f} s, "
                     f"{seconds / floor:.1f} times the floor, {megabytes:.0f} MB",
                 )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    scale, targets = 10 if parser.parse_args().quick else 1, Targets()
+    check_records(scale, targets)
+    check_tables(scale, targets)
     targets.finish()
 
 

@@ -12,7 +12,7 @@ from support.upstream import error, message
 from paircost.agents.claude_code_log import read_log
 from paircost.analysis.breakdown import PairedBills
 from paircost.analysis.splits import share_of_variance
-from paircost.sources.bills import Bill
+from paircost.sources.bills import Bill, Bills
 
 
 def messages(report):
@@ -137,3 +137,11 @@ def test_two_runs_joined_are_exploratory_and_keep_their_baseline_and_findings(pr
     report = json.loads(project.cli("report", "one", "two", "--json", "--strict", status=1).stdout)
     assert (report["exploratory"], report["baseline"], report["comparisons"][0]["n"]) == (True, "new", 4)
     assert "upstream_400" in messages(report)
+
+
+@given(st.lists(bills, max_size=8))
+def test_packed_bills_come_back_whole(listed):
+    packed = Bills()
+    for bill in listed:
+        packed.append(bill)
+    assert [packed[row] for row in range(len(listed))] == listed

@@ -5,7 +5,7 @@ from analysis.made_frames import CHEAP, PLAIN, plan_of, table, trial_rows
 from paircost.plan.design import Design
 from paircost.plan.study import Study
 from paircost.report.blocks import Paragraph, Table
-from paircost.report.method import describe_analysis
+from paircost.report.method import describe_analysis, what_counts_against
 from paircost.report.planning import power_blocks
 
 
@@ -34,9 +34,11 @@ def test_a_pool_with_no_prior_states_its_assumptions_and_what_to_buy():
 
 def test_the_registered_analysis_in_words():
     plain = " ".join(describe_analysis(Design(interval="paired-t")))
-    assert "95% t interval" in plain and "none is added" in plain and "a lower success rate" in plain
+    assert "95% t interval" in plain and "none is added" in plain
     full = " ".join(describe_analysis(Design(stopping="sequential", success_margin_pct=5, equivalence_margin_pct=3), 4))
-    assert all(part in full for part in ("all 3 comparisons", "first look", "loss of 5 points", "±3%"))
+    assert all(part in full for part in ("all 3 comparisons", "first look", "±3%"))
+    assert what_counts_against(Design()).startswith("A lower success rate")
+    assert "within 5 points" in what_counts_against(Design(success_margin_pct=5))
 
 
 def test_a_prior_may_name_an_arm_after_its_model():

@@ -1,6 +1,9 @@
 import csv
 import io
 import json
+import subprocess
+import sys
+import tracemalloc
 from decimal import Decimal
 
 import pytest
@@ -14,6 +17,7 @@ from paircost.pricing.tokens import Tokens, Usage
 from paircost.record.folder import ResultsFolder
 from paircost.record.rows import Attempt, Call, CallState, GateResult, LatePrice, Score, Start, Trial
 from paircost.sources.export import trial_rows
+from paircost.sources.load import load_sources
 
 ARM = {"agent": "shell", "model": "m"}
 WORKLOAD = {"prompt": "Go", "gates": [{"name": "Unit tests", "run": "true"}]}
@@ -193,3 +197,42 @@ def test_runs_at_two_price_lists_need_one(load, record):
 def test_a_price_file_that_names_no_model_of_the_run(load, record):
     with pytest.raises(BadInputError, match="would change nothing"):
         load(record(start(), *pair(1)), prices=HALF_PRICE.replace(".m]", ".n]"))
+
+
+def test_memory_does_not_grow_with_the_calls(record):
+    def peak_bytes(calls):
+        rows = (row for number in range(1, 41) for row in pair(number, [call() for _ in range(calls)]))
+        folder = record(start(), *rows, name=str(calls))
+        tracemalloc.start()
+        try:
+            load_sources([folder])
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak_bytes(2)  # which fills the caches
+    assert peak_bytes(26) - peak_bytes(1) < 200_000  # 2,000 more calls would take 3 MB
+
+
+def test_rows_and_columns_are_in_the_plans_order_whichever_trial_began_first(record, monkeypatch):
+    monkeypatch.setattr("paircost.sources.frame._ROWS_AT_ONCE", 3)
+    late, early = pair(1, workload="alpha", features={"kind": "a"}), pair(1, features={"size": "1"})
+    columns = load_sources([record(start(), *late, *pair(2), *early)]).columns
+    assert list(columns)[-2:] == ["size", "kind"]
+    assert columns["pair"].tolist() == [1, 1, 2, 2, 1, 1]
+    assert (columns["size"].tolist(), columns["kind"].tolist()) == (["1"] * 2 + [""] * 4, [""] * 4 + ["a"] * 2)
+
+
+def test_a_run_of_one_pair_loads_only_what_it_needs(record):
+    script = """
+import sys, pathlib, paircost.report.registration, paircost.report.terminal
+assert "numpy" not in sys.modules
+from paircost.report.build import build_report
+from paircost.sources.load import load_sources
+build_report(load_sources([pathlib.Path(sys.argv[1])]))
+print(*sys.modules)
+"""
+    folder = record(start(), *pair(1))
+    loaded = subprocess.run([sys.executable, "-c", script, folder], capture_output=True, text=True, check=True).stdout
+    assert "numpy" in loaded.split()
+    assert not {"scipy", "duckdb", "jinja2", "paircost.sources.outside"} & set(loaded.split())

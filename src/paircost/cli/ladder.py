@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from paircost.cli.report import HtmlOption, check_destinations, write_page
+from paircost.cli.outputs import HtmlOption, check_destinations, write_page
 from paircost.cli.source_options import (
     ColumnOption,
     InputShareOption,

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from paircost.cli.grind import print_status
+from paircost.cli.outputs import HtmlOption, check_destinations, write_page
 from paircost.cli.source_options import (
     ColumnOption,
     InputShareOption,
@@ -19,10 +20,6 @@ from paircost.cli.source_options import (
 )
 from paircost.errors import BadInputError, CheckFailedError
 from paircost.tabular.printable import printable
-
-HtmlOption = Annotated[
-    Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write one HTML page, with charts, to share.")
-]
 
 _MOST_FINDINGS_SHOWN = 10
 
@@ -93,37 +90,10 @@ def report(
         raise CheckFailedError("\n- ".join(["The report has findings against the treatment:", *lines, *rest]))
 
 
-def check_destinations(outputs: dict[str, Path | None], inputs: list[Path]) -> None:
-    """Before any work is done: a slip must not cost a table of results, or a part of a record."""
-    taken: dict[Path, str] = {}
-    for option, path in outputs.items():
-        if path is None:
-            continue
-        if not path.parent.is_dir():
-            raise BadInputError(f"{option}: there is no folder {path.parent}.")
-        if path.is_file() and any(_is_part_of(path, source) for source in inputs if source.exists()):
-            raise BadInputError(f"{option} would overwrite the source {path}. Name another file.")
-        if (other := taken.setdefault(path.resolve(), option)) != option:
-            raise BadInputError(f"{other} and {option} both name {path}. Give each a file of its own.")
-
-
-def write_page(path: Path, page: str, *, private: bool = False) -> None:
-    path.write_text(page, encoding="utf-8")
-    note = " It holds prompts, answers, changed files and gate output: read it before you share it." * private
-    print(f"Wrote {printable(str(path), 500)}.{note}", file=sys.stderr)
-
-
-def _is_part_of(file: Path, source: Path) -> bool:
-    """An earlier report may lie in a results folder, and is replaced."""
-    is_report = file.resolve().suffix.lower() in (".html", ".htm", ".md")
-    return file.samefile(source) or (file.resolve().is_relative_to(source.resolve()) and not is_report)
-
-
 def _grind_page(source: Path) -> str:
     from paircost.record.folder import ResultsFolder
     from paircost.report.grind import GrindReport
     from paircost.report.html import grind_to_html
     from paircost.sources.load import load_sources
-    from paircost.sources.options import SourceOptions
 
-    return grind_to_html(GrindReport(ResultsFolder(source)).blocks(), load_sources([source], SourceOptions()))
+    return grind_to_html(GrindReport(ResultsFolder(source)).blocks(), load_sources([source]))

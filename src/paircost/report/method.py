@@ -26,14 +26,16 @@ def describe_analysis(design: Design, arms: int = 2) -> list[str]:
         "Also reported: the median paired change, wins, success in each arm with an interval for the difference, "
         "dollars per success, and a row pooled over all workloads.",
     ]
-    if design.success_margin_pct:
-        against = (
-            "an interval for the difference in success that does not rule out a loss of "
-            f"{design.success_margin_pct:g} points, on any workload"
-        )
-    else:
-        against = "a lower success rate than the baseline's on any workload"
-    return [*sentences, f"What counts against the treatment: {against}, or any upstream 400."]
+    return sentences
+
+
+def what_counts_against(design: Design) -> str:
+    margin = design.success_margin_pct
+    lower = f"A success rate not shown to be within {margin:g} points of" if margin else "A lower success rate than"
+    return (
+        f"{lower} the baseline's on any workload, more unscored trials than the baseline has there, any upstream 400, "
+        "or any other 4xx in a trial that counts."
+    )
 
 
 def method_note(design: Design, arms: int) -> str:

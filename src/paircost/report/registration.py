@@ -10,7 +10,7 @@ from paircost.pricing.tokens import TOKEN_CLASSES
 from paircost.report.blocks import Block, Heading, Paragraph, Table
 from paircost.report.figures import NONE, count
 from paircost.report.markdown import blocks_to_markdown
-from paircost.report.method import describe_analysis
+from paircost.report.method import describe_analysis, what_counts_against
 
 _COST_BASES = {
     "meter": "the tokens that the meter read from each reply, at the prices below",
@@ -41,11 +41,7 @@ def _blocks(study: Study, lock: Lock) -> Iterator[Block]:
     yield from _section("Cost basis", *bases, items=True)
     yield from _prices(lock)
     yield from _section("Analysis", *describe_analysis(plan.design, len(plan.arms)))
-    margin = plan.design.success_margin_pct
-    lower = f"A success rate not shown to be within {margin:g} points of" if margin else "A lower success rate than"
-    yield from _section(
-        "What would count against the treatment", f"{lower} the baseline's on any row, or any upstream 400."
-    )
+    yield from _section("What would count against the treatment", what_counts_against(plan.design))
     for number, amendment in enumerate(lock.amendments, 1):
         when = f"{amendment.at:%Y-%m-%d %H:%M} UTC, with {count(amendment.pairs_before, 'measured pair')} on record"
         yield from _section(f"Amendment {number}", f"{when}. Reason: {amendment.reason}")

@@ -29,7 +29,7 @@ OWN_COLUMNS = frozenset(
 )
 GATE_PREFIX = "gate_"
 ONLY_WORKLOAD = "all"  # the workload of a source that names none
-_ROWS_AT_ONCE = 1_000
+_ROWS_AT_ONCE = 200
 
 
 def is_flag(column: str) -> bool:
@@ -94,15 +94,18 @@ def filled(text: str, rows: int) -> NDArray[Any]:
 
 def columns_of(rows: Iterable[Mapping[str, Any]], first: Iterable[str] = ()) -> Columns:
     """Rows of Python values as typed columns. A value that is None or left out is unknown."""
-    parts = {name: [_typed(name, [])] for name in first}
-    rest, done = iter(rows), 0
+    columns: Columns = {name: _typed(name, []).copy() for name in first}  # a copy owns its memory, so it can grow
+    rest, done, room = iter(rows), 0, 0
     while block := list(islice(rest, _ROWS_AT_ONCE)):
-        for name in dict.fromkeys(chain(parts, *block)):
-            if name not in parts:
-                parts[name] = [_typed(name, [None] * done)]
-            parts[name].append(_typed(name, [row.get(name) for row in block]))
-        done += len(block)
-    return {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+        end = done + len(block)
+        room = room if end <= room else end + end // 8
+        for name in dict.fromkeys(chain(columns, *block)):
+            if name not in columns:
+                columns[name] = _typed(name, [None] * done).copy()
+            columns[name].resize(room, refcheck=False)  # in place, where joining blocks would need the memory twice
+            columns[name][done:end] = _typed(name, [row.get(name) for row in block])
+        done = end
+    return {name: column[:done] for name, column in columns.items()}
 
 
 def _typed(name: str, values: list[Any]) -> NDArray[Any]:

@@ -1,10 +1,11 @@
 """Where a grind stands, from its record alone."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from typing import TypedDict
 
@@ -50,50 +51,76 @@ class GrindStatus:
     subscription: bool  # whether any trial ran on one
 
 
+class _Tries:
+    """What the tries add up to. Of each one's latest draft, only the id is kept."""
+
+    def __init__(self, recording: Recording, ladder: Ladder) -> None:
+        self.usd_by_arm = defaultdict(Decimal, {rung.arm: Decimal(0) for rung in ladder.rungs})
+        self.usd_by_task: defaultdict[str, Decimal] = defaultdict(Decimal)
+        self.drafted: Counter[str] = Counter()
+        self.at_banking: Counter[str] = Counter()
+        self.banked: Counter[str] = Counter()
+        self.drafts_by_task: defaultdict[str, list[str]] = defaultdict(list)
+        self.held_today, self.subscription, today = Decimal(0), False, date.today()
+        for each in recording.each_trial():
+            arm, usd = each.trial.arm, each.spend.recorded
+            self.usd_by_arm[arm] += usd
+            self.usd_by_task[each.attempt.task] += usd
+            self.held_today += held_on(today, each.calls)
+            self.subscription |= each.trial.subscription
+            if each.draft:
+                self.drafted[arm] += 1
+                self.at_banking[arm] += each.draft.at_banking
+                self.banked[arm] += each.draft.outcome == "banked"
+                self.drafts_by_task[each.draft.task].append(each.draft.id)
+
+    def rung(self, arm: str, waiting: int) -> RungStatus:
+        usd, banked = float(self.usd_by_arm[arm]), self.banked[arm]
+        return {
+            "arm": arm,
+            "tries": self.drafted[arm],
+            "banked": banked,
+            "rejected_at_banking": self.at_banking[arm] - banked,
+            "waiting": waiting,
+            "cost_usd": usd,
+            "usd_per_banked": usd / banked if banked else None,
+        }
+
+
 def grind_status(recording: Recording) -> GrindStatus:
     start = recording.starts[-1]
     lock, ladder = Lock.model_validate(start.lock), Ladder.model_validate(start.ladder)
-    features = {row["task"]: row for row in lock.tasks[str(start.pool)]}
-    drafts: dict[str, list[Draft]] = {rung.arm: [] for rung in ladder.rungs}
-    usd_by_arm: defaultdict[str, Decimal] = defaultdict(Decimal)
-    usd_by_task: defaultdict[str, Decimal] = defaultdict(Decimal)
-    today, held_today, subscription = date.today(), Decimal(0), False
-    for each in recording.each_trial():
-        drafts.setdefault(each.trial.arm, []).extend([each.draft] if each.draft else [])
-        usd = each.spend.recorded
-        usd_by_arm[each.trial.arm] += usd
-        usd_by_task[each.attempt.task] += usd
-        held_today += held_on(today, each.calls)
-        subscription |= each.trial.subscription
-    climbs = climbs_of(features, chain(*drafts.values(), recording.requeues))
-    places = {task: climb.next_rung(ladder, lock.plan.limits.reruns) for task, climb in climbs.items()}
-    waiting = [ladder.rungs[place].arm for place in places.values() if place is not None]
-    stuck = {task: climb for task, climb in climbs.items() if places[task] is None and not climb.banked}
-    ranked = sorted(stuck.items(), key=lambda item: nearness(item[1].best) if item[1].best else (), reverse=True)
+    tries, pool = _Tries(recording, ladder), lock.tasks[str(start.pool)]
+    banked, stuck, waiting = [], [], Counter[str]()
+    for task, climb in _climbs(recording, pool, tries):
+        if climb.banked:
+            banked.append(task)
+        elif (place := climb.next_rung(ladder, lock.plan.limits.reruns)) is not None:
+            waiting[ladder.rungs[place].arm] += 1
+        else:
+            stuck.append((nearness(climb.best) if climb.best else (), _entry(task, climb, tries.usd_by_task[task])))
     return GrindStatus(
         lock=lock,
-        tasks=len(climbs),
-        banked=[task for task, climb in climbs.items() if climb.banked],
-        rungs=[_rung(arm, own, float(usd_by_arm[arm]), waiting.count(arm)) for arm, own in drafts.items()],
-        backlog=[_entry(task, climb, usd_by_task[task]) for task, climb in ranked],
-        spend_usd=sum(usd_by_arm.values(), Decimal(0)),
-        held_today_usd=held_today,
+        tasks=len(pool),
+        banked=banked,
+        rungs=[tries.rung(arm, waiting[arm]) for arm in tries.usd_by_arm],
+        backlog=[entry for _, entry in sorted(stuck, key=itemgetter(0), reverse=True)],
+        spend_usd=sum(tries.usd_by_arm.values(), Decimal(0)),
+        held_today_usd=tries.held_today,
         rehearsal=recording.rehearsal,
-        subscription=subscription,
+        subscription=tries.subscription,
     )
 
 
-def _rung(arm: str, drafts: list[Draft], usd: float, waiting: int) -> RungStatus:
-    banked = sum(draft.outcome == "banked" for draft in drafts)
-    return {
-        "arm": arm,
-        "tries": len(drafts),
-        "banked": banked,
-        "rejected_at_banking": sum(draft.at_banking for draft in drafts) - banked,
-        "waiting": waiting,
-        "cost_usd": usd,
-        "usd_per_banked": usd / banked if banked else None,
-    }
+def _climbs(recording: Recording, pool: list[dict[str, str]], tries: _Tries) -> Iterator[tuple[str, Climb]]:
+    """A task at a time, so that only its drafts are in memory."""
+    requeues = defaultdict(list)
+    for requeue in recording.requeues:
+        requeues[requeue.task].append(requeue)
+    for features in pool:
+        task = features["task"]
+        drafts = [draft for own in tries.drafts_by_task.get(task, ()) for draft in recording.rows(Draft, id=own)]
+        yield from climbs_of({task: features}, [*drafts, *requeues.get(task, ())]).items()
 
 
 def _entry(task: str, climb: Climb, usd: Decimal) -> BacklogEntry:
