@@ -1,6 +1,6 @@
 """The level at which each interval is drawn, given the arms and the looks at the data."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -27,10 +27,22 @@ def interval_alpha(design: Design, planned_units: Ints, treatments: Ints) -> Flo
 @cache
 def _alpha_at_each_look(interims: int, overall: float) -> float:
     """Pocock's constant level, found for the t statistic. The last look is treated as a full step away."""
-    return float(np.quantile(_null_paths(interims)[2], overall)) if interims else overall
+    if not interims:
+        return overall
+    lowest = _lowest_p_values(interims)
+    return float(np.quantile(np.pad(lowest, (0, _SIMULATED_PATHS - len(lowest)), constant_values=1), overall))
 
 
 @cache
+def _lowest_p_values(interims: int) -> Floats:
+    """All that a level of up to `ALPHA` depends on. The looks are worked out in order, each from the one before."""
+    if interims:
+        _lowest_p_values(interims - 1)
+    kept = int(ALPHA * _SIMULATED_PATHS) + 2
+    return np.partition(_null_paths(interims)[2], kept)[:kept].copy()
+
+
+@lru_cache(maxsize=1)  # each look's paths take 2.4 MB
 def _null_paths(interims: int) -> tuple[Floats, Floats, Floats, int]:
     """Runs with no true difference, at the look after `interims` others: sum, sum of squares, least p-value, size."""
     from scipy.special import stdtr  # slow to import
