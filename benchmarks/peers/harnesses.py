@@ -134,7 +134,8 @@ class Inspect(Harness):
             "--ctl-server=false",
             "--log-buffer=1000",
         ]
-        at_once = [f"--max-{what}={job.concurrency}" for what in ("samples", "subprocesses", "sandboxes")]
+        # With --max-sandboxes too, Inspect would sleep for up to a second before each sample.
+        at_once = [f"--max-samples={job.concurrency}", f"--max-subprocesses={job.concurrency}"]
         return [self.installed / "bin/inspect", "eval", "inspect_task.py", "--model", "none", *quiet, *at_once]
 
     def passed(self, folder):
