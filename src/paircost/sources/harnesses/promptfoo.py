@@ -3,12 +3,12 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, GetPydanticSchema
 from pydantic.alias_generators import to_camel
+from pydantic_core.core_schema import no_info_after_validator_function
 
 from paircost.pricing.tokens import Tokens
 from paircost.sources.frame import ONLY_WORKLOAD
@@ -80,16 +80,36 @@ class _Row(_Camel):
         )
         return text if len(text) <= _LONGEST_TASK_NAME else f"{text[: _LONGEST_TASK_NAME - 10]}… {digest(text)}"
 
-    @cached_property
-    def test(self) -> str:
-        """Which test this is. `test_idx` will not do: it changes with each repeat."""
-        if self.repeat_group_id is not None:
-            return self.repeat_group_id
-        return digest([self.test_case.description, self.variables])
+
+class _Entry(NamedTuple):
+    """What is kept of a row, since its models take several times the memory."""
+
+    test_idx: int
+    prompt_idx: int
+    repeat_index: int | None
+    test: str  # which test this is. `test_idx` will not do: it changes with each repeat
+    description: str | None
+    variables: str
+    cached: bool
+    trial: ForeignTrial
+
+    @property
+    def column(self) -> tuple[str, str, str | None]:
+        return self.trial.arm, self.trial.settings["provider"], self.trial.settings["prompt"]
+
+
+def _entry(row: _Row) -> _Entry:
+    description, variables = row.test_case.description, row.variables
+    test = digest([description, variables]) if row.repeat_group_id is None else row.repeat_group_id
+    cached = bool(row.response and row.response.cached)
+    return _Entry(row.test_idx, row.prompt_idx, row.repeat_index, test, description, variables, cached, _trial(row))
+
+
+_READ_AS_A_ROW = GetPydanticSchema(lambda _type, schema_of: no_info_after_validator_function(_entry, schema_of(_Row)))
 
 
 class _Results(_Camel):
-    results: list[_Row]
+    results: list[Annotated[_Entry, _READ_AS_A_ROW]]
 
 
 class _Output(_Camel):
@@ -105,43 +125,44 @@ def read_promptfoo(path: Path, document: Any) -> ForeignResults:
     tasks = _task_names(rows)
     alike = defaultdict(set)
     for row in rows:
-        alike[row.provider.id, row.provider.label, row.prompt.label].add(row.prompt_idx)
+        alike[row.column].add(row.prompt_idx)
     repeats: Counter[tuple[str, int]] = Counter()
-    trials = []
     for row in rows:
         repeats[row.test, row.prompt_idx] += 1
-        repeat = repeats[row.test, row.prompt_idx] if row.repeat_index is None else row.repeat_index + 1
-        only_by_place = len(alike[row.provider.id, row.provider.label, row.prompt.label]) > 1
-        trials.append(_trial(row, tasks[row.test], repeat, row.prompt_idx + 1 if only_by_place else None))
-    results = ForeignResults(path.stem, trials)
-    if cached := sum(bool(row.response and row.response.cached) for row in rows):
+        row.trial.task = tasks[row.test]
+        row.trial.repeat = repeats[row.test, row.prompt_idx] if row.repeat_index is None else row.repeat_index + 1
+        if len(alike[row.column]) > 1:  # only its place tells it from another
+            row.trial.settings["column"] = row.prompt_idx + 1
+    results = ForeignResults(path.stem, [row.trial for row in rows])
+    if cached := sum(row.cached for row in rows):
         message = f"{path.name}: promptfoo answered {cached:,} of {len(rows):,} rows from its own cache"
         results.findings.append(("cached_rows", f"{message}, so they measure nothing. Run it with --no-cache."))
     return results
 
 
-def _task_names(rows: list[_Row]) -> dict[str, str]:
+def _task_names(rows: list[_Entry]) -> dict[str, str]:
     """A name from the test's content where that is enough, so that it is the same in another file."""
     tests = {row.test: row for row in rows}
-    namings: list[Callable[[_Row], str | None]] = [lambda row: row.test_case.description, lambda row: row.variables]
+    namings: list[Callable[[_Entry], str | None]] = [lambda row: row.description, lambda row: row.variables]
     for naming in namings:
         names = {test: name for test, row in tests.items() if (name := naming(row))}
         if len(set(names.values())) == len(tests):
             return names
-    return {test: f"{row.test_case.description or row.variables} ({test})".lstrip() for test, row in tests.items()}
+    return {test: f"{row.description or row.variables} ({test})".lstrip() for test, row in tests.items()}
 
 
-def _trial(row: _Row, task: str, repeat: int, column: int | None) -> ForeignTrial:
+def _trial(row: _Row) -> ForeignTrial:
+    """Its task and repeat depend on the other rows, and are set later."""
     response = row.response or _Response()
     measured = not response.cached
     errored = row.failure_reason == _ERROR
     tokens = _tokens(row.token_usage or response.token_usage or _Usage())
     return ForeignTrial(
         workload=ONLY_WORKLOAD,
-        task=task,
+        task="",
         arm=row.provider.label or row.provider.id,
-        settings={"provider": row.provider.id, "prompt": row.prompt.label, "column": column},
-        repeat=repeat,
+        settings={"provider": row.provider.id, "prompt": row.prompt.label},
+        repeat=1,
         id=row.id,
         score=None if errored else float(row.success),
         cost_usd=row.cost if row.cost and measured else None,  # promptfoo writes 0 for unknown
