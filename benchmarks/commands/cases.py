@@ -132,7 +132,7 @@ CASES = [
     Case("trials, CSV", on(inputs.table, "trials", "--csv"), 10_000, "pairs"),
     Case("ladder, 6 arms", on(lambda at, n: inputs.table(at, n, 6), "ladder", "--features", "lines"), 1_000, "tasks"),
     Case("ladder, 500 tasks", on(lambda at, n: inputs.table(at, 500, n), "ladder", "--features", "lines"), 6, "arms"),
-    Case("ladder, by a label", on(inputs.table, "ladder", "--features", "module"), 400, "tasks"),
+    Case("ladder, by a label", on(inputs.table, "ladder", "--features", "module"), 1_000, "tasks"),
     Case("tasks", on(inputs.history, "tasks", "--test", "sh {tests}", "--no-sandbox"), 3, "tasks"),
     Case("meter", meter, 300, "calls"),
     Case("Python load", script(inputs.table, _LOAD), 10_000, "pairs"),

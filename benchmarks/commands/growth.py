@@ -12,8 +12,8 @@ from tempfile import TemporaryDirectory, mkdtemp
 from commands.cases import CASES, FLOOR, python
 
 LEAST, TIMES, MOST_GROWTH = 2, 10, 20
-# What the small input adds is taken to be at least this, since less cannot be told from noise.
-NOISE = {"cpu_s": 0.25, "process_mb": 8}
+# What the small input adds is taken to be at least this. Less is lost in noise, or under the peak of a later import.
+NOISE = {"cpu_s": 0.25, "process_mb": 16}
 HEADER = "| Command | Small input | Seconds | × floor | MB | Ten times: seconds | MB | Growth: CPU | Memory |"
 
 
