@@ -21,7 +21,7 @@ _TEST_FOLDERS = (
     *("__tests__", "__mocks__", "__snapshots__", "testdata", "test_data"),
 )
 # A workload with `deliver` loses the default guard against these, so its `deliver` has to name them.
-_STEERING = [str(each.pattern) for each in TEST_RUNNER_FILES.patterns if each.include]
+_STEERING = [pattern for pattern in TEST_RUNNER_FILES if not pattern.startswith("!")]
 _SETTINGS = ("package.json", "pyproject.toml", "setup.cfg", "tox.ini", "noxfile.py")
 _READ_BY = {"make": "/Makefile", "rake": "/Rakefile", "just": "/justfile"}
 _PROSE = GitIgnoreSpec.from_lines(

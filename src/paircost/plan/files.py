@@ -13,27 +13,34 @@ from paircost.errors import BadInputError
 
 # Left by tools that merely looked at a folder. A repository counts by its commit, not by its storage.
 NOT_CONTENT = frozenset({".git", "__pycache__", ".pytest_cache", ".DS_Store"})
+_PIECE_BYTES = 2**16
 
 
 class GitError(BadInputError):
     pass
 
 
-def walk(root: Path, skip: Collection[str] = (), longest_path: float = inf) -> Iterator[tuple[str, os.stat_result]]:
+def walk(
+    root: Path | str, skip: Collection[str] = (), longest_path: float = inf
+) -> Iterator[tuple[str, os.stat_result]]:
     """Files, links and folders by relative path, each folder before its content. Links are not followed."""
     pending = [""]
     while pending:
         prefix = pending.pop()
-        with os.scandir(os.path.join(root, prefix)) as listing:  # noqa: PTH118
-            entries = sorted(listing, key=lambda entry: entry.name)
-        for entry in entries:
-            if entry.name in skip or len(prefix) + len(entry.name) > longest_path:
+        folder = f"{root}/{prefix}"
+        for name in sorted(os.listdir(folder)):  # noqa: PTH208
+            if name in skip or len(prefix) + len(name) > longest_path:
                 continue
-            status = entry.stat(follow_symlinks=False)
+            status = os.lstat(folder + name)
             if stat.S_ISDIR(status.st_mode):
-                pending.append(f"{prefix}{entry.name}/")
-            if stat.S_IFMT(status.st_mode) in (stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK):
-                yield prefix + entry.name, status
+                pending.append(f"{prefix}{name}/")
+            if is_content(status):
+                yield prefix + name, status
+
+
+def is_content(status: os.stat_result) -> bool:
+    """Pipes, sockets and devices are not."""
+    return stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 
 
 def digest(path: Path) -> str:
@@ -43,18 +50,23 @@ def digest(path: Path) -> str:
     tree = hashlib.sha256(head_commit(path).encode())
     for name, status in walk(path, NOT_CONTENT):
         if not stat.S_ISDIR(status.st_mode):  # git keeps no empty folders, and a clone must match its lock
-            tree.update(json.dumps([name, *content_of(path / name)]).encode())
+            tree.update(json.dumps([name, *content_of(f"{path}/{name}", status)]).encode())
     return tree.hexdigest()
 
 
-def content_of(path: Path) -> tuple[str, str]:
+def content_of(path: Path | str, status: os.stat_result | None = None) -> tuple[str, str]:
     """The kind and content of one entry, equal for two entries only if neither differs from the other."""
-    mode = path.lstat().st_mode
+    mode = (status or os.lstat(path)).st_mode
     if stat.S_ISLNK(mode):
-        return "link", str(path.readlink())
+        return "link", str(Path(path).readlink())
     if stat.S_ISDIR(mode):
         return "folder", ""
     return "program" if mode & stat.S_IXUSR else "file", _file_digest(path)
+
+
+def pieces_of(descriptor: int) -> Iterator[bytes]:
+    while piece := os.read(descriptor, _PIECE_BYTES):
+        yield piece
 
 
 def head_commit(folder: Path) -> str:
@@ -85,6 +97,12 @@ def git(
     return os.fsdecode(done.stdout)
 
 
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _file_digest(path: Path | str) -> str:
+    """`hashlib.file_digest` clears a large buffer for each file, which takes longer than a small file does."""
+    content, descriptor = hashlib.sha256(), os.open(path, os.O_RDONLY)
+    try:
+        for piece in pieces_of(descriptor):
+            content.update(piece)
+    finally:
+        os.close(descriptor)
+    return content.hexdigest()

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from paircost.agents import AGENTS
@@ -43,6 +43,13 @@ async def run_agent(
     agent = AGENTS[equipment.arm.agent]
     agent.prepare(setting)
     outputs: list[Path] = []
+
+    def read_log() -> ClientLog:
+        outputs[-1].touch()  # a command that could not start may have left none
+        log = agent.read(setting, outputs)
+        folder.answer.write_bytes(log.answer.encode(errors="replace"))
+        return log
+
     log = ClientLog()
     started = time.monotonic()
     clock = countdown(bench.limits.trial_timeout_s)
@@ -56,18 +63,17 @@ async def run_agent(
                 env = workspace.environment() | launch.env | equipment.arm.env | dict(extra_env)
                 env |= confinement.env | meter_variables(meter.url, line)
                 outputs.append(folder.stdout(turn))
-                outputs[-1].touch()
-                stdin = folder.stdin(turn)
-                stdin.write_text(launch.stdin or "", encoding="utf-8")
-                job = Job(launch.argv, workspace.work, env, outputs[-1], folder.stderr, stdin)
+                job = Job(launch.argv, workspace.work, env, outputs[-1], folder.stderr)
+                if launch.stdin:
+                    job = replace(job, stdin=folder.stdin(turn))
+                    job.stdin.write_text(launch.stdin, encoding="utf-8")
                 ended = await confinement.run(bench.wardens, job, lambda: clock() + line.waited_s, line.stopped)
                 if ended.code != 0 or line.stop or turn == len(task.prompts):
                     break
-                log = await in_thread(lambda: agent.read(setting, outputs))
+                log = await in_thread(read_log)
             duration_s = time.monotonic() - started - line.waited_s
             await meter.disconnect(line, max(_LEAST_PATIENCE_S, bench.limits.trial_timeout_s))
     finally:
         await meter.disconnect(line, _PATIENCE_WHEN_INTERRUPTED_S)
-    log = await in_thread(lambda: agent.read(setting, outputs))
-    folder.answer.write_text(log.answer, encoding="utf-8", errors="replace")
+    log = await in_thread(read_log)
     return AgentRun(ended, duration_s, log, len(outputs), sorted(confinement.refused_hosts))

@@ -1,18 +1,23 @@
 """What all the trials of a run share."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from paircost.plan.schema import Limits
 from paircost.plan.tasks import Task
 from paircost.record.folder import TrialFolder
+from paircost.trial.changes import Changes
 from paircost.trial.processes import Wardens, in_thread
 from paircost.trial.sandbox.base import Sandbox
+from paircost.trial.sandbox.toolchains import Toolchains
 from paircost.trial.snapshots import Snapshots
-from paircost.trial.workspace import Changes, Workspace
+from paircost.trial.spares import Spares
+from paircost.trial.trees import remove
+from paircost.trial.working_copy import Source, WorkingCopy
+from paircost.trial.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -22,17 +27,34 @@ class Bench:
     snapshots: Snapshots
     wardens: Wardens
     sandbox: Sandbox
+    spares: Spares = field(default_factory=Spares)
+    toolchains: Toolchains = field(default_factory=Toolchains)
 
     @asynccontextmanager
     async def workspace(self, name: str, task: Task, tree: Path | None = None) -> AsyncIterator[Workspace]:
-        """The name must not show the arm: the agent reads its own path, and pays for its length."""
-        fixture = tree or (task.fixture and await in_thread(partial(self.snapshots.of, task.fixture)))
-        workspace = Workspace(self.scratch / name, fixture)
+        """The name must not show the arm: the agent reads its own path, and pays for its length.
+
+        A `tree` takes the fixture's place. Its files are hard links to an earlier tree's, or carry the time at which
+        they were written.
+        """
+        root, kept = self.scratch / name, False
+        kind = "trees" if tree else (self.snapshots, task.fixture)
         try:
-            await in_thread(workspace.create)
+            copy, workspace = await in_thread(partial(self._set_up, root, kind, task.fixture, tree))
             yield workspace
+            kept = self.spares.keep(kind, copy)  # not after an error, which may have left a process alive
         finally:
-            await in_thread(workspace.discard)
+            if not kept:
+                await in_thread(partial(remove, root))
 
     async def save_changes(self, workspace: Workspace, folder: TrialFolder) -> Changes:
         return await in_thread(partial(workspace.save_changes, folder))
+
+    def _set_up(
+        self, root: Path, kind: Hashable, fixture: Path | None, tree: Path | None
+    ) -> tuple[WorkingCopy, Workspace]:
+        source = Source(tree) if tree else self.spares.fixed_source(kind, fixture and self.snapshots.of(fixture))
+        copy = self.spares.take(kind, source, root)
+        workspace = Workspace(root, source.tree, copy, self.toolchains)
+        workspace.create()
+        return copy, workspace

@@ -15,7 +15,7 @@ from paircost.trial.delivery import delivery
 from paircost.trial.last_line import distance_in, tail_of
 from paircost.trial.processes import Exit, Job, countdown, in_thread
 from paircost.trial.sandbox.base import Cell
-from paircost.trial.trees import lay_over
+from paircost.trial.trees import lay_over, place
 from paircost.trial.workspace import Workspace
 
 CANNOT_JUDGE = 125
@@ -23,25 +23,36 @@ _SHELL_COULD_NOT_START = (126, 127)
 
 
 async def score_trial(bench: Bench, task: Task, workspace: Workspace, folder: TrialFolder, trial_id: str) -> Score:
-    await in_thread(lambda: workspace.rebuild(folder, delivery(task)))
-    return await run_gates(bench, task, workspace, folder, trial_id)
+    """Judge the fixture with the trial's saved and delivered changes."""
+
+    def lay_out() -> None:
+        workspace.rebuild(folder, delivery(task))
+        _lay_out(bench, task, workspace, folder)
+
+    await in_thread(lay_out)
+    return await _run_chain(bench, task, workspace, folder, trial_id)
 
 
 async def run_gates(bench: Bench, task: Task, workspace: Workspace, folder: TrialFolder, trial_id: str) -> Score:
-    """Judge the workspace as it stands, under the oracle."""
-    answer = workspace.root / "answer.txt"
+    """Judge the workspace as it stands."""
+    await in_thread(lambda: _lay_out(bench, task, workspace, folder))
+    return await _run_chain(bench, task, workspace, folder, trial_id)
 
-    def lay_out() -> None:
-        if task.oracle:
-            lay_over(bench.snapshots.of(task.oracle, check_again=True), workspace.work)
-        shutil.copyfile(folder.answer, answer)
 
-    await in_thread(lay_out)
+def _lay_out(bench: Bench, task: Task, workspace: Workspace, folder: TrialFolder) -> None:
+    if task.oracle:
+        lay_over(bench.snapshots.of(task.oracle, check_again=True), workspace.work)
+    place(folder.path, workspace.root, folder.answer.name)
+
+
+async def _run_chain(bench: Bench, task: Task, workspace: Workspace, folder: TrialFolder, trial_id: str) -> Score:
+    answer = workspace.root / folder.answer.name
     named_files = [path for gate in task.gates.values() for path in gate.files]
     score = Score(trial_id=trial_id, success=True, gates=[])
-    async with bench.sandbox.confine(
-        Cell(workspace.root, [*task.gate_scripts, *named_files, *task.dependencies, *_programs(task, workspace)])
-    ) as confinement:
+    readable = [*task.gate_scripts, *named_files, *task.dependencies]
+    if bench.sandbox.confines:
+        readable += _programs(task, workspace)
+    async with bench.sandbox.confine(Cell(workspace.root, readable)) as confinement:
         env = workspace.environment() | confinement.env | {"PAIRCOST_ANSWER": str(answer)}
         for name, gate in task.gates.items():
             output, errors = (folder.gate_output(score.id, name, stream) for stream in ("stdout", "stderr"))

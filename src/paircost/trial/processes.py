@@ -2,18 +2,18 @@
 
 import asyncio
 import os
+import socket
 import subprocess
 import sys
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing import Pipe
 from pathlib import Path
 from typing import Self, TypeVar
 
 from paircost.errors import StoppedEarlyError
-
-_WARDEN = Path(__file__).with_name("warden.py")
+from paircost.trial import warden
 
 T = TypeVar("T")
 
@@ -56,13 +56,15 @@ async def in_thread(work: Callable[[], T]) -> T:
 
 
 class _Warden:
+    """The runner's end of one warden."""
+
     def __init__(self) -> None:
-        self.connection, far_end = Pipe()
+        self.connection, far_end = socket.socketpair()
         with far_end:
             # In a session of its own, so that it outlives a signal sent to the runner's whole group.
             self.process = subprocess.Popen(
-                [sys.executable, "-P", _WARDEN, str(far_end.fileno())],
-                env={"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONUTF8": "1"},
+                [sys.executable, "-I", "-S", "-X", "utf8", warden.__file__, str(far_end.fileno()), *sys.path],
+                env={},
                 pass_fds=[far_end.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
@@ -70,13 +72,37 @@ class _Warden:
                 start_new_session=True,
             )
 
-    async def has_answer(self) -> None:
-        loop, ready = asyncio.get_running_loop(), asyncio.Event()
-        loop.add_reader(self.connection.fileno(), ready.set)
+    async def run(self, job: Job, seconds_left: Callable[[], float], stop: asyncio.Event | None) -> Exit:
+        loop, descriptor, answered = asyncio.get_running_loop(), self.connection.fileno(), asyncio.Event()
+        folder, *streams = (str(path.absolute()) for path in (job.cwd, job.stdin, job.stdout, job.stderr))
+        warden.send(descriptor, (list(job.argv), dict(job.env), folder, streams))
+        loop.add_reader(descriptor, answered.set)
+        stopping = asyncio.create_task(self._cut_short_on(stop)) if stop else None
         try:
-            await ready.wait()
+            while not answered.is_set() and (seconds := seconds_left()) > 0:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(seconds):
+                        await answered.wait()
         finally:
-            loop.remove_reader(self.connection.fileno())
+            if stopping:
+                stopping.cancel()
+            timed_out = not answered.is_set() and not (stop and stop.is_set())
+            try:
+                if not answered.is_set():
+                    self._cut_short()
+                    await answered.wait()
+            finally:
+                loop.remove_reader(descriptor)
+        answer = warden.receive(descriptor)
+        return Exit(answer, timed_out) if isinstance(answer, int) else Exit(start_fault=str(answer))
+
+    async def _cut_short_on(self, stop: asyncio.Event) -> None:
+        await stop.wait()
+        self._cut_short()
+
+    def _cut_short(self) -> None:
+        with suppress(ConnectionError):  # its end is closed, which counts as an answer
+            warden.send(self.connection.fileno(), None)
 
 
 class Wardens:
@@ -90,36 +116,21 @@ class Wardens:
         return self
 
     def __exit__(self, *_exception: object) -> None:
-        for warden in self._all:
-            warden.connection.close()
-        for warden in self._all:
-            warden.process.wait()
+        for each in self._all:
+            each.connection.close()
+        for each in self._all:
+            each.process.wait()
 
     async def run(self, job: Job, seconds_left: Callable[[], float], stop: asyncio.Event | None = None) -> Exit:
         """Run until the command exits, `stop` is set, or no time is left. The time left may grow meanwhile."""
-        if not self._idle:
-            self._all.append(_Warden())
-            self._idle.append(self._all[-1])
-        warden = self._idle.pop()
-        answered = asyncio.create_task(warden.has_answer())
-        stopped = asyncio.create_task((stop or asyncio.Event()).wait())
+        chosen = self._idle.pop() if self._idle else await in_thread(self._start_one)
         try:
-            paths = {name: str(getattr(job, name)) for name in ("cwd", "stdin", "stdout", "stderr")}
-            warden.connection.send({"argv": list(job.argv), "env": dict(job.env), **paths})
-            try:
-                while not answered.done() and not stopped.done() and (timeout := seconds_left()) > 0:
-                    await asyncio.wait([answered, stopped], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                cut_short = not answered.done()
-                if cut_short:
-                    warden.connection.send(None)
-                    await answered
-            answer = warden.connection.recv()
+            ended = await chosen.run(job, seconds_left, stop)
         except (EOFError, ConnectionError):
             raise StoppedEarlyError("The process that watched over a trial was killed.") from None
-        finally:
-            timed_out = not stopped.done()
-            answered.cancel()
-            stopped.cancel()
-        self._idle.append(warden)
-        return Exit(start_fault=answer) if isinstance(answer, str) else Exit(answer, cut_short and timed_out)
+        self._idle.append(chosen)
+        return ended
+
+    def _start_one(self) -> _Warden:
+        self._all.append(started := _Warden())
+        return started

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from paircost.errors import BadInputError
 from paircost.plan.files import NOT_CONTENT, digest, git, head_commit, walk
+from paircost.trial.timestamps import later_changes_will_show, signature
 from paircost.trial.trees import copy_tree, remove
 
 _EDITABLE_INSTALL = re.compile(r"site-packages/(__editable__[^/]*\.py|[^/]+\.(pth|egg-link))$")
@@ -20,18 +21,32 @@ class Snapshots:
         self._root = root
         self._digests = digests
         self._copies: dict[Path, Path] = {}
+        self._signatures: dict[Path, int] = {}  # of copies, as they were when they last matched the lock
         self._guard = threading.Lock()
 
     def of(self, original: Path, *, check_again: bool = False) -> Path:
         """With `check_again`, also prove that nothing has reached the copy since it was made."""
-        with self._guard:
-            if original not in self._copies:
-                self._copies[original] = _copy(original, self._root / str(len(self._copies)) / original.name)
-                check_again = True
+        if original not in self._copies:
+            with self._guard:
+                if original not in self._copies:
+                    copy = _copy(original, self._root / str(len(self._copies)) / original.name)
+                    self._refuse_change(original, copy)
+                    self._copies[original] = copy
         copy = self._copies[original]
-        if check_again and digest(copy) != self._digests[original]:
-            raise BadInputError(f"{original} changed during the run, and no longer matches the lock.")
+        if check_again and (found := _signature_of(copy)) != self._signatures.get(copy):
+            changes_show = later_changes_will_show(str(copy.parent))
+            self._refuse_change(original, copy)
+            if changes_show:
+                self._signatures[copy] = found
         return copy
+
+    def _refuse_change(self, original: Path, copy: Path) -> None:
+        if digest(copy) != self._digests[original]:
+            raise BadInputError(f"{original} changed during the run, and no longer matches the lock.")
+
+
+def _signature_of(folder: Path) -> int:
+    return hash((signature(folder.lstat()), *(signature(status) for _name, status in walk(folder))))
 
 
 def _copy(original: Path, copy: Path) -> Path:

@@ -6,10 +6,11 @@ from paircost.errors import BadInputError
 from paircost.plan.tasks import Task
 from paircost.record.folder import TrialFolder
 from paircost.trial.bench import Bench
+from paircost.trial.changes import Changes
 from paircost.trial.last_line import tail_of
 from paircost.trial.processes import Job, countdown, in_thread
 from paircost.trial.trees import lay_over
-from paircost.trial.workspace import Changes, Workspace
+from paircost.trial.workspace import Workspace
 
 
 async def apply_solution(

@@ -1,13 +1,20 @@
 """Copying and removing folders that an agent may have filled with links and odd permissions."""
 
+# Path objects would cost more than the system calls.
+# ruff: noqa: PTH101, PTH102, PTH108, PTH115, PTH123, PTH211
+
+import fcntl
 import os
 import shutil
 import stat
 import subprocess
+import sys
 from collections.abc import Collection
 from pathlib import Path
 
-from paircost.plan.files import walk
+from paircost.plan.files import pieces_of, walk
+
+_FICLONE = 0x40049409
 
 
 def copy_tree(source: Path, target: Path, skip: Collection[str] = ()) -> None:
@@ -17,25 +24,26 @@ def copy_tree(source: Path, target: Path, skip: Collection[str] = ()) -> None:
         copy_entry(f"{source}/{name}", f"{target}/{name}", status)
 
 
-def copy_entry(source: str | Path, target: str | Path, status: os.stat_result) -> None:
-    """Copy a file or link, or make a folder. The copy is its owner's to read and change."""
+def copy_entry(source: str, target: str, status: os.stat_result) -> None:
+    """Copy a file or link, or make a folder, where nothing is yet. The copy is its owner's to read and change."""
     if stat.S_ISDIR(status.st_mode):
-        os.mkdir(target)  # noqa: PTH102
-        return
-    shutil.copyfile(source, target, follow_symlinks=False)
-    if stat.S_ISREG(status.st_mode):
-        os.chmod(target, status.st_mode & 0o777 | 0o600)  # noqa: PTH101
-        os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
+        os.mkdir(target)
+    elif stat.S_ISLNK(status.st_mode):
+        os.symlink(os.readlink(source), target)
+    else:
+        with open(source, "rb", buffering=0) as original, open(target, "xb", buffering=0) as copy:
+            _copy_content(original.fileno(), copy.fileno())
+            os.chmod(copy.fileno(), status.st_mode & 0o777 | 0o600)
+            os.utime(copy.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
-def place(source_root: Path, target_root: Path, name: str) -> None:
+def place(source_root: Path | str, target_root: Path | str, name: str) -> None:
     """Put one entry in a tree, in place of whatever is in its way. Nothing is ever written through a link."""
-    source, target = source_root / name, target_root / name
-    status = source.lstat()
-    is_folder = stat.S_ISDIR(status.st_mode)
-    for folder in reversed([target_root / part for part in Path(name).parents[:-1]]):
-        _make_folder(folder)
-    if is_folder:
+    *folders, last = name.split("/")
+    for folder in folders:
+        _make_folder(target_root := f"{target_root}/{folder}")
+    source, target = f"{source_root}/{name}", f"{target_root}/{last}"
+    if stat.S_ISDIR((status := os.lstat(source)).st_mode):
         _make_folder(target)
     else:
         remove(target)
@@ -46,35 +54,55 @@ def lay_over(source_root: Path, target_root: Path) -> None:
     for name, status in walk(source_root):
         place(source_root, target_root, name)
         if stat.S_ISREG(status.st_mode):
-            (target_root / name).touch()  # or a build tool would trust what was made from the file it replaces
+            os.utime(f"{target_root}/{name}")  # or a build tool would trust what was made from the file it replaces
 
 
-def is_real_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()
+def is_real_folder(path: Path | str) -> bool:
+    try:
+        return stat.S_ISDIR(os.lstat(path).st_mode)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
 
 
-def remove(path: Path) -> None:
-    if not is_real_folder(path):
-        path.unlink(missing_ok=True)
-        return
+def remove(path: Path | str) -> None:
+    try:
+        os.unlink(path)
+    except FileNotFoundError:
+        pass
+    except OSError:
+        if not is_real_folder(path):
+            raise
+        _remove_folder(path)
+
+
+def unlock_tree(root: Path | str) -> None:
+    if is_real_folder(root):
+        subprocess.run(["chmod", "-R", "--", "u+rwX", root], capture_output=True, check=False)
+
+
+def _remove_folder(path: Path | str) -> None:
     try:
         shutil.rmtree(path)
-    except PermissionError:
+    except (PermissionError, RecursionError):
         unlock_tree(path)
-        shutil.rmtree(path)
-    except RecursionError:
-        subprocess.run(["rm", "-rf", "--", path], check=True)
+        if (done := subprocess.run(["rm", "-rf", "--", path], capture_output=True, check=False)).returncode:
+            raise OSError(os.fsdecode(done.stderr).strip()) from None
 
 
-def unlock_tree(root: Path) -> None:
-    root.chmod(0o700)
-    for name, status in walk(root):
-        needed = stat.S_IRWXU if stat.S_ISDIR(status.st_mode) else stat.S_IRUSR
-        if not stat.S_ISLNK(status.st_mode) and status.st_mode & needed != needed:
-            (root / name).chmod(status.st_mode | needed)
-
-
-def _make_folder(path: Path) -> None:
+def _make_folder(path: str) -> None:
     if not is_real_folder(path):
-        path.unlink(missing_ok=True)
-        path.mkdir()
+        remove(path)
+        os.mkdir(path)
+
+
+def _copy_content(source: int, target: int) -> None:
+    """By a reflink, which shares the blocks, where the file system has them."""
+    if sys.platform == "linux":
+        try:
+            fcntl.ioctl(target, _FICLONE, source)
+            return
+        except OSError:
+            pass
+    for piece in pieces_of(source):
+        while piece:
+            piece = piece[os.write(target, piece) :]

@@ -2,76 +2,124 @@
 
 It stands between the runner and an agent for two reasons. Orphans are handed to it, so even a daemon that left its
 session is found. And it sees the runner's end of their connection close, so a killed runner leaves no agent running.
+
+One starts for each command that runs at once, so it imports little. Usage: warden.py CONNECTION IMPORT_PATH...
 """
 
-import ctypes
+import _signal  # type: ignore[import-not-found]
+import marshal
 import os
 import select
-import signal
-import subprocess
 import sys
-from contextlib import ExitStack, suppress
-from multiprocessing.connection import Connection
-from pathlib import Path
-from typing import Any
 
 _PR_SET_CHILD_SUBREAPER = 36
+_APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+
+Order = tuple[list[str], dict[str, str], str, list[str]]  # arguments, environment, folder, and the three streams
+Message = Order | int | str | None
+
+
+def send(connection: int, message: Message) -> None:
+    body = marshal.dumps(message)
+    left = len(body).to_bytes(4) + body
+    while left:
+        left = left[os.write(connection, left) :]
+
+
+def receive(connection: int) -> Message:
+    message: Message = marshal.loads(_read(connection, int.from_bytes(_read(connection, 4))))
+    return message
+
+
+def _read(connection: int, size: int) -> bytes:
+    data = b""
+    while len(data) < size:
+        if not (piece := os.read(connection, size - len(data))):
+            raise EOFError
+        data += piece
+    return data
 
 
 def main() -> None:
+    runner, sys.path[:] = int(sys.argv[1]), sys.argv[2:]
+    os.set_inheritable(runner, False)
     if sys.platform == "linux":
+        import ctypes
+
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    runner = Connection(int(sys.argv[1]))
     woken, waker = os.pipe()
     os.set_blocking(waker, False)
-    signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
-    for ignored in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(ignored, lambda *_: None)
-    with suppress(EOFError, ConnectionError):
+    _signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
+    for ignored in (_signal.SIGCHLD, _signal.SIGTERM, _signal.SIGINT, _signal.SIGHUP):
+        _signal.signal(ignored, lambda *_: None)
+    try:
         while True:
-            if (job := runner.recv()) is not None:  # None asks for a stop, and this one came too late
-                runner.send(_run(job, runner, woken))
+            if isinstance(order := receive(runner), tuple):  # None asks for a stop, and this one came too late
+                send(runner, _run(order, runner, woken))
+    except (EOFError, ConnectionError):
+        os._exit(0)
 
 
-def _run(job: dict[str, Any], runner: Connection, woken: int) -> int | str:
+def _run(order: Order, runner: int, woken: int) -> int | str:
     """The command's exit status, or why it could not start."""
     try:
-        with ExitStack() as files:
-            modes = {"stdin": "rb", "stdout": "ab", "stderr": "ab"}
-            streams: Any = {name: files.enter_context(Path(job[name]).open(mode)) for name, mode in modes.items()}
-            child = subprocess.Popen(job["argv"], cwd=job["cwd"], env=job["env"], start_new_session=True, **streams)
+        child = _Child(_start(*order))
     except (OSError, ValueError) as error:
         return str(error)
     try:
-        while child.returncode is None and runner.fileno() not in select.select([runner.fileno(), woken], [], [])[0]:
+        while child.status is None and runner not in select.select([runner, woken], [], [])[0]:
             os.read(woken, 4096)
-            _reap(child)
+            child.reap()
     finally:
-        _end_all(child)
-    return child.returncode
+        child.end_all()
+    return os.waitstatus_to_exitcode(child.status or 0)
 
 
-def _reap(child: "subprocess.Popen[bytes]") -> bool:
-    """Collect those that have ended. Returns whether any are left."""
+def _start(argv: list[str], env: dict[str, str], folder: str, streams: list[str]) -> int:
+    opened: list[int] = []
     try:
-        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            if ended[0] == child.pid:
-                child.returncode = os.waitstatus_to_exitcode(ended[1])
-    except ChildProcessError:
-        return False
-    return True
+        for path, flags in zip(streams, (os.O_RDONLY, _APPEND, _APPEND), strict=True):
+            opened.append(os.open(path, flags, 0o666))
+        os.chdir(folder)
+        os.putenv("PATH", env.get("PATH", os.defpath))  # the program is looked for on the caller's
+        actions = [(os.POSIX_SPAWN_DUP2, descriptor, number) for number, descriptor in enumerate(opened)]
+        ignored_by_python = (_signal.SIGPIPE, _signal.SIGXFSZ)
+        return os.posix_spawnp(argv[0], argv, env, file_actions=actions, setpgroup=0, setsigdef=ignored_by_python)
+    finally:
+        os.chdir("/")
+        for descriptor in opened:
+            os.close(descriptor)
 
 
-def _end_all(child: "subprocess.Popen[bytes]") -> None:
-    while _reap(child):
-        import psutil  # most commands leave nothing behind, and never need it
+class _Child:
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+        self.status: int | None = None
 
-        for descendant in psutil.Process().children(recursive=True):
-            with suppress(psutil.Error):
-                descendant.kill()
-    if sys.platform != "linux":  # orphans go to init there, so the process group is the only trace of them
-        with suppress(OSError):
-            os.killpg(child.pid, signal.SIGKILL)
+    def reap(self) -> bool:
+        """Collect those that have ended. Returns whether any are left."""
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self.pid:
+                    self.status = ended[1]
+        except ChildProcessError:
+            return False
+        return True
+
+    def end_all(self) -> None:
+        while self.reap():
+            import psutil  # most commands leave nothing behind, and never need it
+
+            for descendant in psutil.Process().children(recursive=True):
+                try:  # noqa: SIM105
+                    descendant.kill()
+                except psutil.Error:
+                    pass
+        if sys.platform != "linux":  # orphans go to init there, so the process group is the only trace of them
+            try:  # noqa: SIM105
+                os.killpg(self.pid, _signal.SIGKILL)
+            except OSError:
+                pass
 
 
 if __name__ == "__main__":

@@ -4,14 +4,14 @@ import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from paircost.errors import BadInputError
 from paircost.trial.sandbox.base import Sandbox
-from paircost.trial.sandbox.bubblewrap import Bubblewrap
-from paircost.trial.sandbox.hosts import HostRules
-from paircost.trial.sandbox.seatbelt import Seatbelt
-from paircost.trial.sandbox.self_test import secret_in, self_test
 from paircost.trial.trees import remove
+
+if TYPE_CHECKING:  # a run with no sandbox loads none of its modules
+    from paircost.trial.sandbox.real import RealSandbox
 
 _OPT_OUT = (
     'To run without a sandbox, put `sandbox = "none"` under [design] in the plan. '
@@ -23,6 +23,9 @@ async def working_sandbox(
     hidden: Sequence[Path], allow_hosts: Sequence[str], scratch: Path, upstreams: Sequence[str] = ()
 ) -> Sandbox:
     """This system's sandbox, once it has passed its self-test. No allowed host opens a way to the `upstreams`."""
+    from paircost.trial.sandbox.hosts import HostRules
+    from paircost.trial.sandbox.self_test import secret_in, self_test
+
     hosts = HostRules(allow_hosts, upstreams)
     kind = _kind()
     if (executable := shutil.which(kind.program)) is None:
@@ -42,5 +45,8 @@ def is_installed() -> bool:
     return shutil.which(_kind().program) is not None
 
 
-def _kind() -> type[Seatbelt | Bubblewrap]:
+def _kind() -> "type[RealSandbox]":
+    from paircost.trial.sandbox.bubblewrap import Bubblewrap
+    from paircost.trial.sandbox.seatbelt import Seatbelt
+
     return Seatbelt if sys.platform == "darwin" else Bubblewrap

@@ -5,9 +5,12 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from paircost.meter.proxy import Meter
 from paircost.trial.processes import Exit, Job, Wardens
+
+if TYPE_CHECKING:
+    from paircost.meter.proxy import Meter
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,7 @@ class Cell:
 
     writable: Path
     readable: Sequence[Path] = ()  # programs, scripts and whatever the arm exposes
-    meter: Meter | None = None
+    meter: "Meter | None" = None
     upstreams: Sequence[str] = ()  # where the meter sends calls; from now on no cell reaches these directly
 
 
@@ -36,6 +39,7 @@ class Sandbox:
     """No sandbox at all. The real ones override `confine`."""
 
     name = "none"
+    confines = False
 
     @asynccontextmanager
     async def confine(self, cell: Cell) -> AsyncIterator[Confinement]:

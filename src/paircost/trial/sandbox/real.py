@@ -14,6 +14,7 @@ from paircost.trial.sandbox.view import Files, View
 
 
 class RealSandbox(Sandbox, ABC):
+    confines = True
     program: ClassVar[str]
     system: ClassVar[tuple[str, ...]]  # the folders that every command may read
     advice: ClassVar[str]  # how to make it work

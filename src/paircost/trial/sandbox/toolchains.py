@@ -34,20 +34,28 @@ def search_path() -> list[str]:
     return list(dict.fromkeys(folder for folder in os.get_exec_path() if Path(folder).is_absolute()))
 
 
-def toolchain_variables() -> dict[str, str]:
-    variables = {}
-    for manager, folder in _in_use():
-        variables[manager.variable] = str(folder)
-        variables |= {name: os.environ[name] for name in manager.choices if name in os.environ}
-    return variables
+class Toolchains:
+    """What each trial is given of the user's toolchains, looked up once."""
+
+    def __init__(self) -> None:
+        self.variables = {"PATH": os.pathsep.join(search_path())}
+        for manager, folder in _in_use():
+            self.variables[manager.variable] = str(folder)
+            self.variables |= {name: os.environ[name] for name in manager.choices if name in os.environ}
+        self._home_files = _home_files()
+
+    def furnish(self, home: Path) -> None:
+        for name, content in self._home_files.items():
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            (home / name).write_bytes(content)
 
 
 def toolchain_folders() -> list[Path]:
     return [*(folder for _manager, folder in _in_use()), *_user_site_packages()]
 
 
-def furnish_home(home: Path) -> None:
-    """Carry over the user's choice of versions, and the packages behind `pip install --user`'s programs."""
+def _home_files() -> dict[Path, bytes]:
+    """The user's choice of versions, and the packages behind `pip install --user`'s programs."""
     files = {site.relative_to(Path.home()) / "user.pth": os.fsencode(site) for site in _user_site_packages()}
     programs = {manager.program for manager, _folder in _in_use()}
     with suppress(OSError):
@@ -56,9 +64,7 @@ def furnish_home(home: Path) -> None:
     with suppress(OSError, ValueError):
         if "mise" in programs:
             files[Path(".config/mise/config.toml")] = _mise_versions().encode()
-    for name, content in files.items():
-        (home / name).parent.mkdir(parents=True, exist_ok=True)
-        (home / name).write_bytes(content)
+    return files
 
 
 def _in_use() -> Iterator[tuple[_Manager, Path]]:
