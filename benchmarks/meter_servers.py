@@ -100,6 +100,7 @@ async def meter(upstream, record):
     from datetime import date
 
     from paircost.meter.accounts import Accounts
+    from paircost.meter.books import Books
     from paircost.meter.budget import Budget
     from paircost.meter.line import Line
     from paircost.meter.proxy import running_meter
@@ -110,7 +111,7 @@ async def meter(upstream, record):
 
     prices = PriceBook({model: list_price(model, date.today()) for model in MODELS.values()})
     with Store(Path(record), writable=True) as store:
-        async with running_meter(Accounts(prices, Budget(Decimal(10**6)), store.save)) as running:
+        async with running_meter(Accounts(prices, Books(Budget(Decimal(10**6)), store.save))) as running:
             print(running.url, flush=True)
             while True:
                 running.connect(line := Line("trial", dict.fromkeys(OWN_APIS, Route(upstream, KEY, ("KEY",)))))

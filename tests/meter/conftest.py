@@ -14,6 +14,7 @@ from support.upstream import Seen
 from yarl import URL
 
 from paircost.meter.accounts import Accounts
+from paircost.meter.books import Books
 from paircost.meter.budget import Budget
 from paircost.meter.line import Line
 from paircost.meter.proxy import running_meter
@@ -53,7 +54,7 @@ class Bench:
         stack.push_async_callback(runner.cleanup)
         await web.TCPSite(runner, "127.0.0.1", 0).start()
         self.upstream = f"http://127.0.0.1:{runner.addresses[0][1]}"
-        accounts = Accounts(PriceBook(CARDS), self.budget, lambda call: self.on_save(call))
+        accounts = Accounts(PriceBook(CARDS), Books(self.budget, lambda call: self.on_save(call)))
         self.meter = await stack.enter_async_context(running_meter(accounts))
         unasked = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
         client = aiohttp.ClientSession(auto_decompress=False, skip_auto_headers=unasked)

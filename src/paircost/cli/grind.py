@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from paircost.cli.plan_options import DeadlineOption, PlanArgument, RehearseOption, seconds
+from paircost.cli.plan_options import ClusterOption, DeadlineOption, PlanArgument, RehearseOption, seconds
 from paircost.errors import BadInputError, PaircostError, StoppedEarlyError
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ def grind(
     ] = None,
     deadline: DeadlineOption = None,
     rehearse: RehearseOption = False,
+    cluster: ClusterOption = None,
     watch: Annotated[bool, typer.Option("--watch", help="When the pool is done, wait for new tasks.")] = False,
     retry: Annotated[
         list[str] | None, typer.Option(metavar="TASK", help="Feed a task of the backlog back in. Repeatable.")
@@ -50,7 +51,7 @@ def grind(
             raise BadInputError(f"There is no grind in {folder.path}.")
         print_status(folder, as_json)
         return
-    options = GrindOptions(ladder, seconds(deadline), rehearse, watch, () if retry_all else retry)
+    options = GrindOptions(ladder, seconds(deadline), rehearse, watch, () if retry_all else retry, cluster)
     stopped = None
     try:
         with ProgressDisplay(rehearse) as display:

@@ -28,6 +28,9 @@ DeadlineOption = Annotated[
 RehearseOption = Annotated[
     bool, typer.Option("--rehearse", help="Use the scripted provider: no key, no spend, no lock.")
 ]
+ClusterOption = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run the trials on the workers of this Dask scheduler.")
+]
 
 
 def seconds(duration: str | None) -> float | None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from paircost.cli.plan_options import (
+    ClusterOption,
     DeadlineOption,
     OutOption,
     PlanArgument,
@@ -39,13 +40,14 @@ def run(
     prior_model: PriorModelOption = None,
     input_share: InputShareOption = None,
     rehearse: RehearseOption = False,
+    cluster: ClusterOption = None,
 ) -> None:
     """Run a plan, locking it first if need be. The same command resumes."""
     from paircost.runner.experiment import RunOptions
     from paircost.runner.forecast import load_prior
 
     prior = load_prior(prior_from or (), source_options(column, None, prior_model, input_share))
-    run_and_report(plan, RunOptions(out, only or (), seconds(deadline), smoke, prior, rehearse))
+    run_and_report(plan, RunOptions(out, only or (), seconds(deadline), smoke, prior, rehearse, cluster))
 
 
 def run_and_report(plan: Path, options: "RunOptions") -> None:

@@ -141,7 +141,7 @@ def _abandoned_pairs(places: Places, attempts: Sequence[Attempt], lock: Lock) ->
 
 
 def _skipped_pairs(bundle: Bundle, schedule: dict[Key, Pair]) -> Iterator[str]:
-    """Pairs start in order. One is overtaken only while it waits for a probe or a rate limit, beside other workers."""
+    """Pairs start in order. One is overtaken only while it waits for a probe, a worker or a rate limit."""
     attempts = _of_pairs(bundle)
     tried = {(each.workload, each.pair) for each in attempts}
     highest = dict(sorted((each.workload, each.pair) for each in attempts if each.invalid_reason is None))
@@ -150,6 +150,8 @@ def _skipped_pairs(bundle: Bundle, schedule: dict[Key, Pair]) -> Iterator[str]:
         for key, pair in schedule.items()
         if key not in tried and pair.role == "measured" and pair.number < highest.get(pair.workload, 0)
     ]
-    waited = any(each.probe_before or each.invalid_reason is InvalidReason.RATE_LIMITED for each in attempts)
+    waited = any(
+        each.probe_before or each.worker or each.invalid_reason is InvalidReason.RATE_LIMITED for each in attempts
+    )
     if len(skipped) >= (max(lock.plan.design.concurrency for lock in bundle.locks.values()) if waited else 1):
         yield f"{ROW_FILES[Attempt].name}: later pairs ran, and there is no attempt at {some(map(str, skipped))}."

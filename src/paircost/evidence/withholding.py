@@ -38,6 +38,7 @@ class Withholder:
                 yield "task", self._task_names.get((self._lock_hashes[row.start_id], row.workload, row.task), row.task)
                 yield "probe_before", self._label(row.probe_before)
                 yield "probe_after", self._label(row.probe_after)
+                yield "worker", self._label(row.worker)
             case Trial():
                 yield "model", row.model and self._model(row.model)
                 yield "denied_tools", [tool if _TOOL_NAME.fullmatch(tool) else WITHHELD for tool in row.denied_tools]

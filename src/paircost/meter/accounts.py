@@ -1,11 +1,10 @@
 """The money side of a call: admission under the caps, and settlement at the locked prices."""
 
-from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 from decimal import Decimal
 
-from paircost.meter.budget import Budget, CapError, worst_case
+from paircost.meter.books import Bookkeeper
+from paircost.meter.budget import CapError, worst_case
 from paircost.meter.line import Line, Stop
 from paircost.meter.wire.base import Ask, UnreadableUsageError, Wire, billed_tier, stated_cost
 from paircost.pricing.book import PriceBook, name_to_price
@@ -21,12 +20,9 @@ class RefusalError(Exception):
 
 
 class Accounts:
-    def __init__(self, prices: PriceBook, budget: Budget, save: Callable[[Call], None]) -> None:
+    def __init__(self, prices: PriceBook, books: Bookkeeper) -> None:
         self._prices = prices
-        self._budget = budget
-        self._save = save
-        # How far a model's calls have passed their worst case, as when a gateway adds context of its own.
-        self._overshoot: defaultdict[str | None, Decimal] = defaultdict(Decimal)
+        self._books = books
 
     async def admit(self, line: Line, call: Call, ask: Ask, model: str) -> None:
         """Reserve the call's worst case and put it on record, or raise RefusalError."""
@@ -35,10 +31,8 @@ class Accounts:
             earlier_tokens = line.context_tokens.get(ask.continues or "")
             bound = worst_case(self._prices.card(model), model, ask, call.request_bytes, earlier_tokens)
             with line.waiting():
-                call.reserved_usd = await self._budget.reserve(lambda: bound + self._overshoot[model])
-            call.held_usd = call.reserved_usd
+                await self._books.reserve(call, bound)
             _check_open(line)
-            self._save(call)
         except NoPriceError as error:
             raise RefusalError(Stop("refused", str(error))) from None
         except CapError as error:
@@ -48,23 +42,19 @@ class Accounts:
 
     def settle(self, line: Line, call: Call, wire: Wire, state: CallState) -> None:
         """Close a call. `state` is what the connection showed; the reply's content may say worse."""
-        reserved = call.reserved_usd
         call.state = state
         if state in (CallState.COMPLETE, CallState.INCOMPLETE):
             self._price(line, call, wire)
-        call.held_usd = _held(call, wire, reserved)
+        call.held_usd = _held(call, wire)
         if call.state is CallState.FAILED and not wire.finished:
             call.cost_usd = Decimal(0)  # providers do not say whether they bill a reply that ends in an error
-        if call.held_usd > reserved:
-            self._overshoot[call.requested_model] = max(self._overshoot[call.requested_model], call.held_usd)
         call.duration_s = (now() - call.created_at).total_seconds()
         line.calls.append(call)
         if call.state is CallState.COMPLETE and wire.reply_id:
             line.context_tokens[wire.reply_id] = sum(usage.tokens.prompt + usage.tokens.output for usage in call.usage)
         line.settled_usd += call.cost_usd
-        self._budget.settle(reserved, call.held_usd)
         try:
-            self._save(call)
+            self._books.settle(call)
         except RecordWriteError as error:
             line.end(Stop("record", str(error)))
 
@@ -99,12 +89,12 @@ class Accounts:
                 line.end(Stop("refused" if isinstance(error, NoPriceError) else "record", str(error)))
 
 
-def _held(call: Call, wire: Wire, reserved: Decimal) -> Decimal:
+def _held(call: Call, wire: Wire) -> Decimal:
     if call.state is CallState.FAILED and call.usage and (wire.finished or not wire.began_output):
         return call.cost_usd
     if call.state in (CallState.COMPLETE, CallState.FREE, CallState.REFUSED, CallState.REJECTED):
         return call.cost_usd
-    return max(reserved, call.cost_usd)
+    return max(call.reserved_usd, call.cost_usd)
 
 
 def _check_open(line: Line) -> None:

@@ -78,8 +78,7 @@ def invocation(
         if _quoting_at(command, found.start()):
             return found[0]
         script = script_named(fill(found[0], values), first=not command[: found.start()].strip())
-        # A brace in the path must not be taken for a placeholder.
-        return shlex.quote(str(script)).replace("{", r"'\{'") if script else found[0]
+        return as_shell_word(str(script)) if script else found[0]
 
     located = _SHELL_WORD.sub(locate, command)
     text, env = _fill_shell(located, values)
@@ -91,6 +90,11 @@ def invocation(
         passed_over,
         _absolute(_ABSOLUTE_WORD.findall(located)),
     )
+
+
+def as_shell_word(path: str) -> str:
+    """A brace in it must not be taken for a placeholder."""
+    return shlex.quote(path).replace("{", r"'\{'")
 
 
 def _may_be_own_program(word: str, folder: Path) -> bool:

@@ -1,7 +1,7 @@
 """A plan read from disk, with everything that it points to."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +16,7 @@ from paircost.plan.toml_file import read_toml, validated
 from paircost.record.rows import now
 from paircost.workloads.builtin.shelf import ROOT as BUILTIN_ROOT
 
-_ARM_FILE_KEYS = ("plugins", "skills", "instructions")
+ARM_FILE_KEYS = ("plugins", "skills", "instructions")
 
 
 @dataclass(frozen=True)
@@ -101,24 +101,40 @@ class Study:
         return gate_invocation(self.plan.grind.check, self.folder, {}, [*self.fixtures, *oracles])
 
     @cached_property
-    def scripts(self) -> list[Path]:
-        """The agents', MCP servers' and hooks' own scripts."""
-        commands = [self.plan.freeze.probe if self.plan.freeze else None]
+    def hooks(self) -> dict[str, Command]:
+        """By their keys in the plan."""
+        hooks = {"freeze.probe": self.plan.freeze.probe if self.plan.freeze else None}
+        for name, arm in self.plan.arms.items():
+            hooks |= {f"arms.{name}.{hook}": getattr(arm, hook) for hook in ("setup", "teardown", "ledger")}
+        return {key: command for key, command in hooks.items() if command}
+
+    @cached_property
+    def agent_scripts(self) -> list[Path]:
+        """Those of MCP servers too."""
+        commands: list[Command] = []
         for arm in self.plan.arms.values():
-            commands += [arm.command, arm.setup, arm.teardown, arm.ledger]
+            commands += [arm.command] if arm.command else []
             commands += [[server.command, *server.args] for server in arm.mcp_servers.values()]
-        return list(dict.fromkeys(path for command in commands if command for path in self.command(command).scripts))
+        return self._scripts_of(commands)
+
+    @cached_property
+    def scripts(self) -> list[Path]:
+        return list(dict.fromkeys([*self.agent_scripts, *self._scripts_of(self.hooks.values())]))
+
+    @cached_property
+    def treatments(self) -> list[Path]:
+        return [
+            self.locate(relative, f"arms.{name}.{key}")
+            for name, arm in self.plan.arms.items()
+            for key in ARM_FILE_KEYS
+            for relative in getattr(arm, key)
+        ]
 
     @cached_property
     def frozen_paths(self) -> list[Path]:
         """Every file and folder whose content the lock fixes."""
-        treatments = [
-            self.locate(relative, f"arms.{name}.{key}")
-            for name, arm in self.plan.arms.items()
-            for key in _ARM_FILE_KEYS
-            for relative in getattr(arm, key)
-        ]
-        return list(dict.fromkeys([*self.fixtures, *self.dependencies, *self.hidden_paths, *self.scripts, *treatments]))
+        listed = (self.fixtures, self.dependencies, self.hidden_paths, self.scripts, self.treatments)
+        return list(dict.fromkeys(path for paths in listed for path in paths))
 
     def refuse_inside_frozen(self, path: Path) -> None:
         """What changes during a run cannot lie in a folder that the lock fixes."""
@@ -141,6 +157,9 @@ class Study:
                 exposed = self.locate(relative, f"arms.{name}.expose").resolve()
                 if hidden & {exposed, *exposed.parents}:
                     raise BadInputError(f"arms.{name}.expose: {relative} would show the agent answers or results.")
+
+    def _scripts_of(self, commands: Iterable[Command]) -> list[Path]:
+        return list(dict.fromkeys(path for command in commands for path in self.command(command).scripts))
 
     def _all_tasks(self) -> Iterator[Task]:
         return (task for tasks in self.tasks.values() for task in tasks)

@@ -72,11 +72,6 @@ class ResultsFolder:
         """The text behind a fingerprint."""
         return self.path / "starts" / f"{digest}.txt"
 
-    @property
-    def scratch_note(self) -> Path:
-        """Names the running trials' temporary folder, for the next start to remove after a crash."""
-        return self.path / "scratch.txt"
-
     def trial(self, trial_id: str) -> TrialFolder:
         return TrialFolder(self.path / "trials" / trial_id)
 

@@ -92,6 +92,7 @@ class Attempt(Row):
     features: dict[str, str] = {}
     base_commit: str | None = None  # in a grind, the state of the bank that the try started from
     handed_draft: bool = False
+    worker: str | None = None  # on a cluster, the address of the worker that ran all its trials
     invalid_reason: InvalidReason | None = InvalidReason.INTERRUPTED
     caused_by: str | None = None  # the arm in whose trial the attempt became invalid
     detail: str | None = None

@@ -45,10 +45,14 @@ def provider_of(arm: Arm) -> Vendor | None:
     return maker_of(arm.model) or AGENTS[arm.agent].vendor
 
 
+def declared_routes(study: Study, name: str) -> Routes:
+    arm = study.plan.arms[name]
+    return find_routes(os.environ, arm.upstream, arm.key_env, provider_of(arm))
+
+
 def routes_of(study: Study, name: str) -> Routes:
     """Where an arm's calls go. A missing key is refused here, before anything is spent."""
-    arm = study.plan.arms[name]
-    routes = find_routes(os.environ, arm.upstream, arm.key_env, provider_of(arm))
+    arm, routes = study.plan.arms[name], declared_routes(study, name)
     if not arm.free and all(route.lacks_key or (arm.key_env and route.key is None) for route in routes.values()):
         if arm.key_env:
             # Not quoted, in case it is a key that happens to look like a name.

@@ -12,12 +12,12 @@ from paircost.plan.study import Study
 from paircost.plan.tasks import Task
 from paircost.pricing.book import PriceBook
 from paircost.runner.arms import equip, routes_of
+from paircost.runner.benches import open_bench
 from paircost.runner.clients import client_versions, missing_tools
 from paircost.runner.forecast import Forecast, forecast
 from paircost.runner.gate_proof import gate_fault
 from paircost.runner.locking import checked_lock, refuse_other_clients
 from paircost.runner.screening import screen
-from paircost.runner.session import open_bench
 from paircost.runner.workers import for_each
 from paircost.trial.bench import Bench
 

@@ -62,11 +62,9 @@ def find_program(study: Study, name: str) -> list[str]:
 
 
 def ready_clients(study: Study) -> dict[str, str]:
-    """The clients' versions, once every arm and workload is known to be able to start."""
+    """The clients' versions, once every workload is known to have its tools."""
     if missing := [fault for workload in study.tasks for fault in missing_tools(study, workload)]:
         raise BadInputError("\n".join(missing))
-    for name in study.plan.arms:
-        find_program(study, name)
     return client_versions(study)
 
 

@@ -1,6 +1,7 @@
 """A run from its first check to its last pair."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -13,8 +14,8 @@ from paircost.plan.study import Study
 from paircost.record.folder import ResultsFolder
 from paircost.record.rows import Attempt, Start
 from paircost.record.store import Store
-from paircost.runner.arms import routes_of
-from paircost.runner.clients import ready_clients
+from paircost.runner.benches import wants_sandbox
+from paircost.runner.fleet import Fleet, open_fleet
 from paircost.runner.forecast import Forecast, forecast
 from paircost.runner.interrupts import deadline_after, until
 from paircost.runner.lanes import Lane
@@ -48,10 +49,11 @@ class RunOptions:
     smoke: bool = False
     prior: "TrialFrame | None" = None
     rehearse: bool = False
+    cluster: str | None = None
 
 
 class Experiment:
-    """Making one checks everything that can be checked for free, and writes nothing."""
+    """Making one checks the plan against its lock, and writes nothing."""
 
     def __init__(self, study: Study, options: RunOptions) -> None:
         self._deadline = deadline_after(options.deadline_s)
@@ -61,34 +63,41 @@ class Experiment:
             raise BadInputError("arms: an experiment needs at least 2. For this plan, use `paircost grind`.")
         self._workloads = chosen_workloads(study, options.only)
         screen(study)
-        self._clients = ready_clients(study)
-        self._stored_lock = None if options.rehearse else checked_lock(study, self._clients)
-        self._lock = self._stored_lock or make_lock(study, self._clients)
-        self._routes = None if options.rehearse else {name: routes_of(study, name) for name in study.plan.arms}
+        self._stored_lock = None if options.rehearse else checked_lock(study, {})
         self.folder = ResultsFolder(
             options.out or (study.new_rehearsal() if options.rehearse else study.default_results)
         )
 
     async def run(self, watcher: Watcher, register: Callable[[Study, Lock], None]) -> None:
         """`register` writes the lock of a plan that has none."""
-        async with open_session(self._study, self._lock, self.folder, rehearsal=self._options.rehearse) as session:
-            if last := last_start(session.store):
-                refuse_other_kind(last, self.folder.path, rehearsal=self._options.rehearse, grind=False)
-                refuse_other_lock(last, self._lock, self.folder.path)
-                refuse_other_arms(session.store, self._lock)
-                if last.lock_hash == self._lock.hash:
-                    refuse_other_clients(last.clients, self._clients)
-            forecasts = {
-                name: forecast(self._study, name, self._options.prior, session.prices) for name in self._workloads
-            }
+        study, options, stored = self._study, self._options, self._stored_lock
+        frozen = stored.clients if stored else {}
+        async with AsyncExitStack() as stack:
+            fleet = await stack.enter_async_context(
+                open_fleet(study, self.folder.path, options.cluster, frozen, watcher.note, rehearsal=options.rehearse)
+            )
+            refuse_other_clients(frozen, fleet.clients)
+            lock = stored or make_lock(study, fleet.clients)
+            sandboxed = fleet.sandbox is None and wants_sandbox(study, rehearsal=options.rehearse)
+            session = await stack.enter_async_context(open_session(study, lock, self.folder, sandboxed=sandboxed))
+            self._refuse_other_run(session, fleet)
+            forecasts = {name: forecast(study, name, options.prior, session.prices) for name in self._workloads}
             lanes = self._lanes(session.store, forecasts)
             _hold_forecast_to_cap(lanes, forecasts, session.budget, watcher)
-            start = self._start(session, watcher, register)
+            start = self._start(session, fleet, watcher, register)
             unfinished = [lane.workload for lane in lanes if lane.pending]
-            async with open_rig(session, start, self._routes, unfinished, watcher.note) as rig, until(self._deadline):
-                if self._options.smoke and unfinished:
+            async with open_rig(session, start, fleet, unfinished, watcher.note) as rig, until(self._deadline):
+                if options.smoke and unfinished:
                     await smoke(rig, unfinished[0])
                 await Scheduler(rig, lanes, watcher, self._deadline).run()
+
+    def _refuse_other_run(self, session: Session, fleet: Fleet) -> None:
+        if last := last_start(session.store):
+            refuse_other_kind(last, self.folder.path, rehearsal=self._options.rehearse, grind=False)
+            refuse_other_lock(last, session.lock, self.folder.path)
+            refuse_other_arms(session.store, session.lock)
+            if last.lock_hash == session.lock.hash:
+                refuse_other_clients(last.clients, fleet.clients)
 
     def _lanes(self, store: Store, forecasts: Mapping[str, Forecast]) -> list[Lane]:
         lanes = [Lane(self._study, name, forecasts[name].usd_per_pair) for name in self._workloads]
@@ -96,16 +105,22 @@ class Experiment:
             lane.resume(store, (each for each in store.rows(Attempt, workload=lane.workload) if each.role != "smoke"))
         return lanes
 
-    def _start(self, session: Session, watcher: Watcher, register: Callable[[Study, Lock], None]) -> Start:
+    def _start(
+        self, session: Session, fleet: Fleet, watcher: Watcher, register: Callable[[Study, Lock], None]
+    ) -> Start:
         committed = pushed = False
         if not self._options.rehearse:
             if self._stored_lock is None:
-                register(self._study, self._lock)
-                watcher.note(f"Locked {self._study.path.name} as {self._lock.hash[:12]}.")
+                register(self._study, session.lock)
+                watcher.note(f"Locked {self._study.path.name} as {session.lock.hash[:12]}.")
             committed, pushed = lock_in_git(self._study)
             require_lock_in_git(self._study, committed, pushed)
         return session.record_start(
-            rehearsal=self._options.rehearse, clients=self._clients, lock_committed=committed, lock_pushed=pushed
+            fleet.sandbox,
+            rehearsal=self._options.rehearse,
+            clients=fleet.clients,
+            lock_committed=committed,
+            lock_pushed=pushed,
         )
 
 

@@ -4,8 +4,10 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
+from paircost.meter.line import Line
 from paircost.record.folder import ResultsFolder
 
 # These differ in every trial, and always by the same number of characters.
@@ -15,19 +17,27 @@ _ALWAYS_DIFFERENT = re.compile(
 )
 
 
-def fingerprint(parts: Mapping[str, Any], own_values: Mapping[str, str], folder: ResultsFolder) -> dict[str, str]:
-    """`own_values` are the trial's own prompt, paths and ids, each with the label that takes its place."""
-    digests = {}
-    for name, part in parts.items():
+def starting_texts(line: Line, prompt: str, scratch: Path) -> dict[str, bytes]:
+    """Each part, with a label in place of the trial's own prompt, paths and ids."""
+    own_values = {prompt.strip(): "<prompt>", line.key: "<key>", line.trial_id: "<trial>", scratch.name: "<scratch>"}
+    texts = {}
+    for name, part in (line.starting_parts or {}).items():
         text = "\n".join(_lines(part))
         for value, label in own_values.items():
             text = text.replace(value, label)
-        content = _ALWAYS_DIFFERENT.sub("<varies>", text).encode(errors="replace")
-        digests[name] = hashlib.sha256(content).hexdigest()[:16]
-        if not (kept := folder.starting_part(digests[name])).exists():
+        texts[name] = _ALWAYS_DIFFERENT.sub("<varies>", text).encode(errors="replace")
+    return texts
+
+
+def digest_of(text: bytes) -> str:
+    return hashlib.sha256(text).hexdigest()[:16]
+
+
+def keep_texts(fingerprint: Mapping[str, str], texts: Mapping[str, bytes], folder: ResultsFolder) -> None:
+    for part, digest in fingerprint.items():
+        if not (kept := folder.starting_part(digest)).exists():
             kept.parent.mkdir(exist_ok=True)
-            kept.write_bytes(content)
-    return digests
+            kept.write_bytes(texts[part])
 
 
 def _lines(value: Any) -> Iterator[str]:

@@ -8,7 +8,6 @@ from pathspec import GitIgnoreSpec
 
 from paircost.errors import BadInputError, FreezeBrokenError, some
 from paircost.plan.files import digest, git
-from paircost.plan.lock import Lock
 from paircost.plan.schema import Freeze
 from paircost.plan.study import Study
 from paircost.runner.clients import client_versions
@@ -63,9 +62,11 @@ class DeployedFreeze:
 class LocalFreeze:
     """Scripts and clients run in place. Their status is cheap to watch, and a change in it prompts a real check."""
 
-    def __init__(self, study: Study, lock: Lock, clients: Mapping[str, str], programs: list[Path]) -> None:
+    def __init__(
+        self, study: Study, files: Mapping[str, str], clients: Mapping[str, str], programs: list[Path]
+    ) -> None:
         self._study = study
-        self._lock = lock
+        self._files = files
         self._clients = clients
         self._programs = programs
         self._seen: dict[Path, object] = {program: _status(program) for program in programs}
@@ -73,7 +74,7 @@ class LocalFreeze:
     async def refuse_changes(self, gate_scripts: list[Path]) -> None:
         for script in (*self._study.scripts, *gate_scripts):
             if (status := _status(script)) != self._seen.get(script, ()):
-                if status is None or digest(script) != self._lock.files[self._study.shown(script)]:
+                if status is None or digest(script) != self._files[self._study.shown(script)]:
                     raise FreezeBrokenError(f"{self._study.shown(script)} changed during the run.")
                 self._seen[script] = status
         if changed := {path: status for path in self._programs if (status := _status(path)) != self._seen[path]}:
@@ -82,9 +83,10 @@ class LocalFreeze:
 
 
 def _status(path: Path) -> object:
-    if not path.exists():
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
         return None
-    status = path.stat()
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 

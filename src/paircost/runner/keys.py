@@ -3,7 +3,7 @@
 import mmap
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from paircost.errors import BadInputError
@@ -14,21 +14,16 @@ from paircost.plan.study import Study
 _SHORTEST_REAL_KEY = 12
 
 
-def refuse_copies_of_keys(study: Study) -> None:
-    named = [arm.key_env for arm in study.plan.arms.values() if arm.key_env]
-    variables = (*named, *(variable for usual in USUAL_KEYS.values() for variable in usual))
-    keys = {
-        os.fsencode(key): name
-        for name in variables
-        if len(key := os.environ.get(name, "").strip()) >= _SHORTEST_REAL_KEY
-    }
-    if not keys:
-        return
+def refuse_key_in_plan(study: Study) -> None:
     rows = [task.features for tasks in study.tasks.values() for task in tasks]
     written = f"{study.plan.model_dump_json()}{rows}".encode()
-    if variable := next((name for key, name in keys.items() if key in written), None):
+    if variable := next((name for key, name in _keys(study).items() if key in written), None):
         raise BadInputError(f"The plan holds the key that is in {variable}. Remove it from the plan.")
-    for path in _files_that_trials_read(study):
+
+
+def refuse_key_in_files(study: Study, roots: Iterable[Path]) -> None:
+    keys = _keys(study)
+    for path in _files_that_trials_read(roots if keys else ()):
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
             if variable := next((name for key, name in keys.items() if content.find(key) >= 0), None):
                 raise BadInputError(
@@ -37,8 +32,18 @@ def refuse_copies_of_keys(study: Study) -> None:
                 )
 
 
-def _files_that_trials_read(study: Study) -> Iterator[Path]:
-    for root in study.frozen_paths:
+def _keys(study: Study) -> dict[bytes, str]:
+    named = [arm.key_env for arm in study.plan.arms.values() if arm.key_env]
+    variables = (*named, *(variable for usual in USUAL_KEYS.values() for variable in usual))
+    return {
+        os.fsencode(key): name
+        for name in variables
+        if len(key := os.environ.get(name, "").strip()) >= _SHORTEST_REAL_KEY
+    }
+
+
+def _files_that_trials_read(roots: Iterable[Path]) -> Iterator[Path]:
+    for root in roots:
         if root.is_dir():  # a script is the user's own program, and a hook may well need the key
             files = ((name, status) for name, status in walk(root, NOT_CONTENT) if stat.S_ISREG(status.st_mode))
             yield from (root / name for name, status in files if status.st_size)

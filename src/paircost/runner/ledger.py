@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from decimal import Decimal
 from functools import partial
 from itertools import count as counting
@@ -57,11 +57,13 @@ async def settle_ledger(
     session.budget.settle(Decimal(0), trial_spend([*metered, *calls]).held - trial_spend(before).held)
     trial.ledger = "failed" if fault else "read"
     trial.ledger_cost_usd = None if fault else sum((call.cost_usd for call in calls), Decimal(0))
+    if trial.cost_basis == "ledger" and trial.meter_cost_usd is not None:
+        trial.cost_usd = trial.ledger_cost_usd
     session.store.save(trial)
     return fault
 
 
-async def settle_unread_ledgers(session: Session, hooks: Hooks, equipment: Mapping[str, Equipment]) -> None:
+async def settle_unread_ledgers(session: Session, hooks: Hooks, **only: str) -> None:
     """A trial that was cut off has spent too, and its tenant's ledger goes when the tenant does."""
 
     async def settle(trial: Trial) -> None:
@@ -73,13 +75,15 @@ async def settle_unread_ledgers(session: Session, hooks: Hooks, equipment: Mappi
         folder = session.folder.trial(trial.id)
         outputs = list(takewhile(Path.exists, map(folder.stdout, counting(1))))
         line = Line(trial.id, dict.fromkeys(OWN_APIS, Route("")))
-        setting = Setting(equipment[trial.arm], folder.path, folder.path, "", line)
-        trial.sessions = AGENTS[setting.equipment.arm.agent].read(setting, outputs).sessions if outputs else []
+        arm = session.study.plan.arms[trial.arm]
+        if outputs:
+            setting = Setting(Equipment(arm, []), folder.path, folder.path, "", line)
+            trial.sessions = AGENTS[arm.agent].read(setting, outputs).sessions
         (attempt,) = session.store.rows(Attempt, id=trial.attempt_id)
         await settle_ledger(session, hooks, attempt.workload, trial, metered)
 
     with_ledger = {name for name, arm in session.study.plan.arms.items() if arm.ledger}
-    unread = [trial for trial in session.store.rows(Trial, ledger="unread") if trial.arm in with_ledger]
+    unread = [trial for trial in session.store.rows(Trial, ledger="unread", **only) if trial.arm in with_ledger]
     await for_each(unread, settle, session.study.plan.design.concurrency)
 
 

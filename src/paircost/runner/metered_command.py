@@ -14,6 +14,7 @@ import psutil
 from paircost.agents.environment import meter_variables
 from paircost.errors import BadInputError
 from paircost.meter.accounts import Accounts
+from paircost.meter.books import Books
 from paircost.meter.budget import Budget
 from paircost.meter.line import Line
 from paircost.meter.proxy import running_meter
@@ -48,7 +49,7 @@ async def run_metered(
     # A provider that the user chose sells a model before its maker does.
     upstreams = sorted((route.upstream for route in routes.values()), key=lambda url: url in OWN_APIS.values())
     prices = PriceBook(cards, lambda model: first_list_price(model, date.today(), upstreams))
-    async with running_meter(Accounts(prices, Budget(cap), lambda _call: None)) as meter:
+    async with running_meter(Accounts(prices, Books(Budget(cap), lambda _call: None))) as meter:
         meter.connect(line)
         try:
             process = await asyncio.create_subprocess_exec(*command, env=_environment(meter.url, line, upstream))

@@ -15,6 +15,7 @@ from paircost.plan.tasks import Task
 from paircost.record.folder import ResultsFolder, TrialFolder
 from paircost.record.recording import Recording, open_recording
 from paircost.record.rows import Start
+from paircost.runner.benches import wants_sandbox
 from paircost.runner.locking import checked_lock, refuse_other_lock
 from paircost.runner.session import open_session
 from paircost.runner.workers import for_each
@@ -50,7 +51,7 @@ async def rescore(
     jobs = list(filter(None, wanted))
     if left_out := len(wanted) - len(jobs):
         note(f"{left_out} trials keep their scores, because their tasks are no longer in the plan.")
-    async with open_session(study, lock, folder) as session:
+    async with open_session(study, lock, folder, sandboxed=wants_sandbox(study)) as session:
         start = session.record_start(rehearsal=last.rehearsal, clients=last.clients)
 
         async def score_again(job: Rescored) -> None:

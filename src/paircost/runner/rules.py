@@ -1,5 +1,6 @@
 """What counts. Wrong answers, crashes, time-outs, a trial's own cap and an upstream's 400 all do."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from paircost.errors import BadInputError, PaircostError, StoppedEarlyError
@@ -37,13 +38,14 @@ class Fault:
     reason: InvalidReason
     detail: str
     ends_run: type[PaircostError] | None = None  # where this case is worse than its reason's usual effect
+    passing: bool = False  # where it is milder, and the pair is only run again
 
     @property
     def effect(self) -> type[PaircostError] | None:
-        return self.ends_run or EFFECTS[self.reason]
+        return None if self.passing else self.ends_run or EFFECTS[self.reason]
 
 
-def fault_on_the_wire(line: Line, how_it_ended: str) -> Fault | None:
+def fault_on_the_wire(line: Line, how_it_ended: Callable[[], str]) -> Fault | None:
     if line.stop and line.stop.usage_window:
         detail = f"The usage window is spent. Run the same command when it reopens. {line.stop.message}"
         return Fault(InvalidReason.RATE_LIMITED, detail, StoppedEarlyError)
@@ -58,7 +60,7 @@ def fault_on_the_wire(line: Line, how_it_ended: str) -> Fault | None:
     if not any(call.state is CallState.COMPLETE or call.is_bad_request for call in sent):
         errors = [call for call in line.calls if call.error]
         return Fault(
-            InvalidReason.NO_CALLS, f"No model call was metered. {_said(errors[-1]) if errors else how_it_ended}"
+            InvalidReason.NO_CALLS, f"No model call was metered. {_said(errors[-1]) if errors else how_it_ended()}"
         )
     return None
 

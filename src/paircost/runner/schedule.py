@@ -1,6 +1,6 @@
 """Which pairs a workload has, and in what order the arms run in each."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from paircost.errors import BadInputError, suggest
 from paircost.plan.study import Study
 from paircost.plan.tasks import Task
 from paircost.record.rows import Role
-from paircost.trial.workspace import Workspace
+from paircost.runner.handover import Handover
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Solo:
     arm: str
     tree: Path
     commit: str
-    hand_over: Callable[[Workspace], Mapping[str, str]] | None = None  # lays out a draft, and names its files
+    handover: Handover | None = None
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,7 @@ class Scheduler:
         self._lanes = lanes
         self._watcher = watcher
         self._deadline = deadline
-        self._concurrency = rig.study.plan.design.concurrency
-        self._workers = Workers(self._concurrency)
+        self._workers = Workers(rig.fleet.concurrency)
         self._seconds_in_pairs = 0.0
         self._pairs_timed = 0
 
@@ -98,7 +97,7 @@ class Scheduler:
         done = sum(lane.finished for lane in self._lanes)
         left = sum(len(lane.pending) + len(lane.running) for lane in self._lanes)
         per_pair = self._seconds_per_pair()
-        seconds_left = None if per_pair is None else per_pair * -(-left // self._concurrency)
+        seconds_left = None if per_pair is None else per_pair * -(-left // self._rig.fleet.concurrency())
         return Progress(done, done + left, self._rig.budget.spent, self._rig.budget.cap, seconds_left)
 
 

@@ -2,20 +2,18 @@
 
 import os
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 
 from paircost.errors import BadInputError
-from paircost.plan.fields import Command
 from paircost.plan.imports import SCRIPT_SUFFIXES
 from paircost.plan.study import Study
 from paircost.runner.clients import check_arms
-from paircost.runner.keys import refuse_copies_of_keys
+from paircost.runner.keys import refuse_key_in_files, refuse_key_in_plan
 
 
 def screen(study: Study) -> None:
     check_arms(study)
-    for key, command in _hooks(study):
+    for key, command in study.hooks.items():
         for program in study.command(command).programs[:1]:
             if not shutil.which(study.folder / program if "/" in program else program):
                 raise BadInputError(f"{key}: {program} cannot be run. It must exist, and be executable.")
@@ -28,16 +26,8 @@ def screen(study: Study) -> None:
                         raise BadInputError(f"{key}: {study.shown(Path(program))} is not executable.")
                 for word in gate.passed_over:
                     _refuse_if_ambiguous(key, word, [tree for tree in (task.fixture, task.oracle) if tree])
-    refuse_copies_of_keys(study)
-
-
-def _hooks(study: Study) -> Iterator[tuple[str, Command]]:
-    if study.plan.freeze:
-        yield "freeze.probe", study.plan.freeze.probe
-    for name, arm in study.plan.arms.items():
-        for hook in ("setup", "teardown", "ledger"):
-            if command := getattr(arm, hook):
-                yield f"arms.{name}.{hook}", command
+    refuse_key_in_plan(study)
+    refuse_key_in_files(study, study.frozen_paths)
 
 
 def _refuse_if_ambiguous(key: str, word: str, trees: list[Path]) -> None:

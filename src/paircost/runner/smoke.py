@@ -3,6 +3,7 @@
 from paircost.errors import CheckFailedError
 from paircost.plan.commands import invocation
 from paircost.plan.tasks import Task
+from paircost.record.recording import requests_ok
 from paircost.record.rows import Attempt, CallState, Start
 from paircost.runner.one_pair import attempt_pair
 from paircost.runner.one_trial import TrialResult
@@ -39,9 +40,9 @@ async def smoke(rig: Rig, workload: str) -> None:
 
 
 def _judge(rig: Rig, result: TrialResult) -> str | None:
-    requests = [call for call in result.line.calls if call.state is not CallState.FREE]
-    failed = [call for call in requests if call.state is not CallState.COMPLETE]
-    arm, tally = result.trial.arm, f"{len(requests) - len(failed)}/{len(requests)} requests ok"
+    ok, requests = requests_ok(result.calls)
+    failed = [call for call in result.calls if call.state not in (CallState.FREE, CallState.COMPLETE)]
+    arm, tally = result.trial.arm, f"{ok}/{requests} requests ok"
     rig.note(f"Smoke: {arm} {tally}{'' if result.success or result.fault else ', but it did not run the tool'}.")
     if failed:
         return f"{arm}: {tally}; one gave {failed[0].status or 'no reply'}: {failed[0].error}"
@@ -50,6 +51,6 @@ def _judge(rig: Rig, result: TrialResult) -> str | None:
             f"{arm}: the client ended with {result.trial.exit_code} in turn {result.prompts_sent} of {len(_PROMPTS)}."
         )
     is_client = rig.study.plan.arms[arm].agent != "command"  # any program need not follow a prompt
-    if is_client and not result.fault and not result.success and len(requests) <= len(_PROMPTS):
+    if is_client and not result.fault and not result.success and requests <= len(_PROMPTS):
         return f"{arm}: {tally}, but no tool was used."
     return None

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 from paircost.meter.routes import OWN_APIS, Route, Routes
 from paircost.record.folder import TrialFolder
-from paircost.rehearsal.provider import Provider
+from paircost.rehearsal.provider import Provider, serving
 from paircost.rehearsal.script import Script, script_for
 from paircost.runner.schedule import Pair
 from paircost.trial.bench import Bench
@@ -16,18 +16,27 @@ from paircost.trial.trees import remove
 _SCRIPTS_KEPT = 256
 
 
+def staged_routes(url: str, key: str = "rehearsal") -> Routes:
+    return dict.fromkeys(OWN_APIS, Route(url, key, ("the rehearsal",)))
+
+
+@asynccontextmanager
+async def open_stage(bench: Bench, seed: int) -> AsyncIterator["Stage"]:
+    async with serving(Provider(Script())) as provider:
+        yield Stage(provider, bench, seed)
+
+
 class Stage:
     def __init__(self, provider: Provider, bench: Bench, seed: int) -> None:
+        self.url = provider.url
         self._provider = provider
         self._bench = bench
         self._seed = seed
         self._scripts: dict[tuple[str, ...], Script] = {}
 
-    def routes(self, key: str = "rehearsal") -> Routes:
-        return dict.fromkeys(OWN_APIS, Route(self._provider.url, key, ("the rehearsal",)))
-
     @asynccontextmanager
-    async def routes_for(self, pair: Pair, arm: str) -> AsyncIterator[Routes]:
+    async def playing(self, pair: Pair, arm: str) -> AsyncIterator[str]:
+        """A key that selects this trial's script."""
         name = (pair.workload, pair.task.id, arm, pair.solo.commit if pair.solo else "")
         if (script := self._scripts.get(name)) is None:
             script = self._scripts[name] = await self._write_script(pair, arm)
@@ -35,7 +44,7 @@ class Stage:
                 del self._scripts[next(iter(self._scripts))]
         script = script.after_looking_around(f"{self._seed}/{pair.workload}/{pair.number}/{arm}")
         with self._provider.playing(script) as key:
-            yield self.routes(key)
+            yield key
 
     async def _write_script(self, pair: Pair, arm: str) -> Script:
         task, tree = pair.task, pair.solo.tree if pair.solo else None

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class Workers:
-    def __init__(self, concurrency: int) -> None:
+    def __init__(self, concurrency: Callable[[], int]) -> None:
         self.halt: StoppedEarlyError | None = None
         self._concurrency = concurrency
 
@@ -25,7 +25,7 @@ class Workers:
         running: set[asyncio.Task[None]] = set()
         try:
             while True:
-                while len(running) < self._concurrency and not self.halt and (job := next_job()):
+                while len(running) < self._concurrency() and not self.halt and (job := next_job()):
                     running.add(asyncio.create_task(job))
                 on_change()
                 if not running:
@@ -47,4 +47,4 @@ class Workers:
 
 async def for_each(items: Iterable[T], work: Callable[[T], Job], concurrency: int) -> None:
     jobs = map(work, items)
-    await Workers(concurrency).keep_busy(lambda: next(jobs, None))
+    await Workers(lambda: concurrency).keep_busy(lambda: next(jobs, None))

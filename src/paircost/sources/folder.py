@@ -104,6 +104,7 @@ def _row(recorded: RecordedTrial) -> dict[str, Any]:
         "claimed_distance": trial.claimed_distance,
         "crashed": None if trial.ending == "stopped" else int(trial.exit_code != 0),
         **({"handed_draft": int(attempt.handed_draft)} if attempt.base_commit else {}),
+        **({"worker": attempt.worker} if attempt.worker else {}),
         **{feature_column(name): value for name, value in attempt.features.items()},
     }
 

@@ -23,7 +23,10 @@ TOKEN_COLUMNS = (*TOKEN_CLASSES, "total_tokens")
 COUNT_COLUMNS = ("attempt", "position", "turns", *TOKEN_COLUMNS)
 NUMBER_COLUMNS = (*COST_COLUMNS, *COUNT_COLUMNS, "duration_s", "distance")
 FLAG_COLUMNS = ("success", "claimed", "repriced")
-TEXT_COLUMNS = ("workload", "task", "arm", "role", "repeat", "invalid_reason", "trial", "model", "cost_basis", "ending")
+TEXT_COLUMNS = (
+    *("workload", "task", "arm", "role", "repeat", "invalid_reason", "trial", "model", "cost_basis"),
+    *("ending", "worker"),
+)
 OWN_COLUMNS = frozenset(
     {*NUMBER_COLUMNS, *FLAG_COLUMNS, *TEXT_COLUMNS, "pair", "valid", "rehearsal", REGISTRATION_COLUMN}
 )

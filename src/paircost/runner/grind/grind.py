@@ -1,22 +1,21 @@
 """A grind from its first check to its last try. It is registered nowhere, so its plan may change between starts."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from paircost.errors import BadInputError, PaircostError, some, suggest
+from paircost.errors import BadInputError, suggest
 from paircost.plan.ladder import Ladder, Rung, read_ladder
 from paircost.plan.lock import Lock, make_lock
-from paircost.plan.study import Study, load_study
+from paircost.plan.study import Study
 from paircost.record.folder import ResultsFolder
 from paircost.record.rows import Draft, Start
-from paircost.runner.arms import routes_of
-from paircost.runner.clients import ready_clients
+from paircost.runner.benches import wants_sandbox
+from paircost.runner.fleet import open_fleet
 from paircost.runner.grind.bank import Bank, branch_of, private_excludes
 from paircost.runner.grind.banking import Banker
 from paircost.runner.grind.grinder import Grinder
-from paircost.runner.grind.pace import POLL_S
+from paircost.runner.grind.pool import PoolWatch, pool_of
 from paircost.runner.grind.trees import Tree
 from paircost.runner.interrupts import deadline_after, until
 from paircost.runner.locking import last_start, refuse_other_kind
@@ -33,21 +32,7 @@ class GrindOptions:
     rehearse: bool = False
     watch: bool = False
     retry: Sequence[str] | None = None  # tasks of the backlog to feed back in; empty for all of them
-
-
-def pool_of(study: Study) -> str:
-    pools = [name for name, workload in study.plan.workloads.items() if workload.tasks]
-    chosen = study.plan.grind and study.plan.grind.workload
-    if not pools:
-        raise BadInputError("workloads: a grind needs a pool, a workload with `tasks`.")
-    if chosen and chosen not in pools:
-        raise BadInputError(f"grind.workload: `{chosen}` is not a pool. {suggest(chosen, pools)}")
-    if not chosen and len(pools) > 1:
-        raise BadInputError(f"grind.workload: say which pool to grind: {some(pools)}.")
-    pool = chosen or pools[0]
-    if len({task.fixture for task in study.tasks[pool]}) > 1:
-        raise BadInputError(f"workloads.{pool}.fixture: a grind banks into one tree, so its tasks share one fixture.")
-    return pool
+    cluster: str | None = None
 
 
 def ladder_of(study: Study, pool: str, path: Path | None) -> Ladder:
@@ -68,26 +53,32 @@ def ladder_of(study: Study, pool: str, path: Path | None) -> Ladder:
 
 async def grind(study: Study, folder: ResultsFolder, options: GrindOptions, watcher: Watcher) -> None:
     """When the pool changes, tries under way finish, and the grind starts afresh from the plan as it then is."""
-    retry, fresh = _to_retry(study, options.retry), study
+    retry = _to_retry(study, options.retry)
     async with until(deadline_after(options.deadline_s)):
         while True:
-            study, pool = fresh, pool_of(fresh)
-            watch = _PoolWatch(study, pool, watcher)
-            screen(study)
-            ladder, clients = ladder_of(study, pool, options.ladder), ready_clients(study)
-            routes = None if options.rehearse else {name: routes_of(study, name) for name in study.plan.arms}
-            lock = make_lock(study, clients, _earlier_lock(folder, options.rehearse, pool))
-            async with open_session(study, lock, folder) as session:
-                start = session.record_start(
-                    rehearsal=options.rehearse, clients=clients, ladder=ladder.model_dump(), pool=pool
-                )
-                banker = await _open_bank(session, pool, start)
-                async with open_rig(session, start, routes, [pool], watcher.note) as rig:
-                    grinder = Grinder(rig, pool, ladder, banker, watcher)
-                    if not await grinder.run(watch.changed, retry, watch=options.watch):
-                        return
+            watch = PoolWatch(study, watcher)
+            if not await _one_start(study, folder, options, watcher, watch, retry):
+                return
             assert watch.fresh
-            retry, fresh = [], watch.fresh
+            retry, study = [], watch.fresh
+
+
+async def _one_start(
+    study: Study, folder: ResultsFolder, options: GrindOptions, watcher: Watcher, watch: PoolWatch, retry: list[str]
+) -> bool:
+    """Returns whether it stopped because the pool has changed."""
+    screen(study)
+    pool, rehearsal = pool_of(study), options.rehearse
+    ladder = ladder_of(study, pool, options.ladder)
+    async with open_fleet(study, folder.path, options.cluster, {}, watcher.note, rehearsal=rehearsal) as fleet:
+        lock = make_lock(study, fleet.clients, _earlier_lock(folder, rehearsal, pool))
+        async with open_session(study, lock, folder, sandboxed=wants_sandbox(study)) as session:
+            start = session.record_start(
+                fleet.sandbox, rehearsal=rehearsal, clients=fleet.clients, ladder=ladder.model_dump(), pool=pool
+            )
+            banker = await _open_bank(session, pool, start)
+            async with open_rig(session, start, fleet, [pool], watcher.note) as rig:
+                return await Grinder(rig, pool, ladder, banker, watcher).run(watch.changed, retry, watch=options.watch)
 
 
 def _earlier_lock(folder: ResultsFolder, rehearsal: bool, pool: str) -> Lock | None:
@@ -130,34 +121,3 @@ async def _open_bank(session: Session, pool: str, start: Start) -> Banker:
         banker.judge.remember(draft)
     await banker.take_in_fixture(intake)
     return banker
-
-
-class _PoolWatch:
-    def __init__(self, study: Study, pool: str, watcher: Watcher) -> None:
-        self.fresh: Study | None = None
-        self._study = study
-        self._pool = pool
-        self._watcher = watcher
-        self._file = study.locate(str(study.plan.workloads[pool].tasks))
-        self._seen: int | None = None  # so that a change since the study was read is found too
-
-    def changed(self) -> bool:
-        if self.fresh:
-            return True
-        try:
-            status = self._file.stat()
-        except FileNotFoundError:  # an editor may save by removing it first
-            return False
-        # A file that was written within the last second may be half done.
-        if status.st_ctime_ns != self._seen and abs(time.time() - status.st_ctime) >= POLL_S:
-            self._seen = status.st_ctime_ns
-            try:
-                fresh = load_study(self._study.path)
-                if fresh.tasks.get(self._pool) != self._study.tasks[self._pool]:
-                    self._watcher.note(
-                        f"{self._file.name} has changed, and now has {len(fresh.tasks[pool_of(fresh)])} tasks."
-                    )
-                    self.fresh = fresh
-            except (PaircostError, OSError) as error:
-                self._watcher.note(f"The changed pool is not taken up. {error}")
-        return self.fresh is not None

@@ -2,6 +2,7 @@
 
 import asyncio
 import heapq
+import secrets
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
@@ -24,6 +25,7 @@ from paircost.runner.schedule import Pair, Solo
 from paircost.runner.workers import Job, Workers
 from paircost.trial.gates import last_words
 from paircost.trial.processes import in_thread
+from paircost.trial.trees import remove
 
 _MOST_BROKEN_GATES_RUNNING = 5
 
@@ -64,7 +66,7 @@ class Grinder:
             self._enqueue(task)
         while True:
             self._pace.begin()
-            workers = Workers(self._rig.study.plan.design.concurrency)
+            workers = Workers(self._rig.fleet.concurrency)
             try:
                 await workers.keep_busy(lambda: None if pool_changed() else self._next_job(), self._show)
                 if self._queue and not pool_changed():
@@ -144,15 +146,19 @@ class Grinder:
 
     async def _draft(self, task: Task, rung: Rung) -> AttemptResult:
         climb = self._climbs[task.id]
+        folder = self._rig.bench.scratch / f"handover-{secrets.token_hex(8)}"
         async with self._banker.current.held() as tree:
-            hand_over = None
-            if rung.draft and (best := climb.best):
-                kept = self._rig.folder.trial(best.trial_id)
-                task, hand_over = await in_thread(partial(with_draft, task, best, kept, self._banker.bank, tree.state))
-            solo = Solo(rung.arm, tree.path, tree.state, hand_over)
-            repeat = 1 + sum(draft.arm == rung.arm for draft in climb.drafts)
-            pair = Pair(self._workload, next(self._numbers), task, repeat=repeat, solo=solo)
-            return await until_valid(self._rig, pair, 0)
+            handover = None
+            try:
+                if rung.draft and (best := climb.best):
+                    kept, bank = self._rig.folder.trial(best.trial_id), self._banker.bank
+                    task, handover = await in_thread(partial(with_draft, task, best, kept, bank, tree.state, folder))
+                solo = Solo(rung.arm, tree.path, tree.state, handover)
+                repeat = 1 + sum(draft.arm == rung.arm for draft in climb.drafts)
+                pair = Pair(self._workload, next(self._numbers), task, repeat=repeat, solo=solo)
+                return await until_valid(self._rig, pair, 0)
+            finally:
+                remove(folder)
 
     async def _settle(self, attempt: Attempt, trial: Trial, turn: AbstractAsyncContextManager[None]) -> Draft:
         (score,) = self._rig.store.rows(Score, trial_id=trial.id)

@@ -4,11 +4,11 @@ import os
 import re
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from paircost.plan.files import GitError, git
-from paircost.trial.trees import remove
+from paircost.runner.handover import remove_as_git_does
 
 ISOLATED = {
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -104,10 +104,7 @@ class Repository:
         fields = self._listing("diff-tree", "-r", "-z", "--name-status", before, after)
         changes = dict(zip(fields[1::2], fields[::2], strict=True))
         for path in (path for path, change in changes.items() if change == "D"):
-            remove(folder / path)
-            with suppress(OSError):  # a checkout has no empty folders either
-                for parent in Path(path).parents[:-1]:
-                    (folder / parent).rmdir()
+            remove_as_git_does(folder, path)
         if written := [path for path, change in changes.items() if change != "D"]:
             with self._index(after, folder) as env:
                 self.git("checkout-index", "--force", "-z", "--stdin", env=env, stdin=_lines(written))

@@ -36,7 +36,7 @@ ROW_FILES: dict[type[Row], RowFile] = {
     LatePrice: _row_file("late-prices.jsonl", "model card"),
     Attempt: _row_file(
         "attempts.jsonl",
-        "start_id workload task pair repeat number role invalid_reason caused_by probe_before probe_after",
+        "start_id workload task pair repeat number role invalid_reason caused_by probe_before probe_after worker",
     ),
     Trial: _row_file(
         "trials.jsonl",

@@ -1,0 +1,111 @@
+"""A worker's copy of the plan's files. It repeats their full paths, so that those relative to the plan still hold."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from paircost.plan.commands import Invocation, as_shell_word
+from paircost.plan.fields import Command
+from paircost.plan.schema import Arm
+from paircost.plan.study import ARM_FILE_KEYS, Study
+from paircost.plan.tasks import Task
+
+
+@dataclass(frozen=True)
+class Mirror:
+    """Worked out on the coordinator, which can see the originals."""
+
+    root: Path
+    python: str  # the worker's own, which judges the built-in workloads
+
+    def of(self, path: Path) -> Path:
+        return self.root / os.path.normpath(path).lstrip("/")
+
+    def study(self, study: Study) -> Study:
+        """Without hooks or a grind's check, which run on the coordinator."""
+        arms = {name: self._arm(study, arm) for name, arm in study.plan.arms.items()}
+        plan = study.plan.model_copy(update={"arms": arms, "freeze": None, "grind": None})
+        return Study(self.of(study.path), plan, {name: list(map(self.task, own)) for name, own in study.tasks.items()})
+
+    def task(self, task: Task) -> Task:
+        """`dependencies` keep their place: fixtures link to them by their full path."""
+        solution = task.solution
+        return replace(
+            task,
+            fixture=task.fixture and self.of(task.fixture),
+            oracle=task.oracle and self.of(task.oracle),
+            statement=task.statement and self.of(task.statement),
+            solution=self._invocation(solution) if isinstance(solution, Invocation) else solution and self.of(solution),
+            gates={name: self._invocation(gate) for name, gate in task.gates.items()},
+        )
+
+    def _arm(self, study: Study, arm: Arm) -> Arm:
+        def words(argv: list[str]) -> list[str]:
+            moves = self._moves(study.command(argv).scripts)
+            return [moves.get(word, word) for word in argv]
+
+        def command(given: Command) -> Command:
+            return (
+                _in_shell(given, self._moves(study.command(given).scripts)) if isinstance(given, str) else words(given)
+            )
+
+        def place(relative: str) -> str:
+            return str(self.of(study.locate(relative)))
+
+        servers = {}
+        for name, server in arm.mcp_servers.items():
+            first, *rest = words([server.command, *server.args])
+            servers[name] = server.model_copy(update={"command": first, "args": rest})
+        sent = travelling_exposures(study)
+        return arm.model_copy(
+            update={
+                **dict.fromkeys(("setup", "teardown", "ledger")),
+                **{key: list(map(place, getattr(arm, key))) for key in ARM_FILE_KEYS},
+                "cost": arm.cost_basis,
+                "command": arm.command and command(arm.command),
+                "mcp_servers": servers,
+                "expose": [
+                    place(each) if study.locate(each) in sent else _installed(study, each) for each in arm.expose
+                ],
+            }
+        )
+
+    def _invocation(self, invocation: Invocation) -> Invocation:
+        moves = self._moves(invocation.scripts)
+        argv = [moves.get(word, word) for word in invocation.argv]
+        if argv[:2] == ["/bin/sh", "-c"]:
+            argv[2:3] = [_in_shell(text, moves) for text in argv[2:3]]
+        return replace(
+            invocation,
+            argv=argv,
+            programs=[moves.get(word, word) for word in invocation.programs],
+            env={name: moves.get(value, value) for name, value in invocation.env.items()},
+            scripts=[self.of(script) for script in invocation.scripts],
+            files=[Path(moves.get(str(file), file)) for file in invocation.files],
+        )
+
+    def _moves(self, scripts: Iterable[Path]) -> dict[str, str]:
+        return {str(script): str(self.of(script)) for script in scripts} | {sys.executable: self.python}
+
+
+def travelling_exposures(study: Study) -> list[Path]:
+    """An exposed path travels if it is part of the plan's folder and holds nothing private. Others are installed."""
+    exposed = dict.fromkeys(study.locate(each) for arm in study.plan.arms.values() for each in arm.expose)
+    private = [*study.private_paths, study.default_results, study.path] if exposed else []
+    return [
+        path
+        for path in exposed
+        if path.is_relative_to(study.folder) and not any(each.is_relative_to(path) for each in private)
+    ]
+
+
+def _installed(study: Study, relative: str) -> str:
+    return relative if relative.startswith("~") else str(study.locate(relative))
+
+
+def _in_shell(text: str, moves: Mapping[str, str]) -> str:
+    words = {as_shell_word(old): as_shell_word(new) for old, new in moves.items()}
+    return re.sub(rf"(?<![\w./-])(?:{'|'.join(map(re.escape, words))})(?![\w./-])", lambda old: words[old[0]], text)

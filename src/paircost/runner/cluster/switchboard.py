@@ -1,0 +1,146 @@
+"""The coordinator's dealings with Dask: which workers there are, and a link to each.
+
+Each worker gets one task, pinned to it, that lasts as long as the run. Dask's own retries therefore never repeat a
+pair. Messages go through queues on the scheduler, encrypted from end to end, since a tenant's headers may be secret.
+"""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from distributed import Client, Queue
+from nacl.public import Box, PrivateKey, PublicKey
+
+from paircost.errors import BadInputError, StoppedEarlyError
+from paircost.runner.cluster.link import Link
+from paircost.runner.cluster.worker_task import LOOK_EVERY_S, PATIENCE_S, serve, versions
+from paircost.runner.fleet import WorkerLostError
+
+_TO_CONNECT_S = 10
+
+
+@dataclass
+class _Line:
+    worker: str
+    link: Link = field(default_factory=Link)
+    answered: asyncio.Event = field(default_factory=asyncio.Event)
+    far_key: bytes = b""
+    box: Box | None = None
+
+    def lose(self) -> None:
+        self.link.close(WorkerLostError(f"The worker {self.worker} was lost."))
+
+
+class Switchboard:
+    def __init__(self, client: Any, inbox: Any) -> None:
+        self._client = client
+        self._inbox = inbox
+        self._key = PrivateKey.generate()
+        self._lines: dict[str, _Line] = {}  # by the key of the worker's task
+
+    async def operate(self, on_workers: Callable[[Mapping[str, int]], None]) -> StoppedEarlyError:
+        """Carry messages, and report each worker's threads, until the scheduler is lost."""
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self._deliver())
+                group.create_task(self._watch(on_workers))
+        except* Exception as errors:
+            cause = str(errors.exceptions[0]) or "It does not answer"
+        lost = StoppedEarlyError(f"The scheduler was lost. {cause.rstrip('.')}. The same command goes on from here.")
+        for line in self._lines.values():
+            line.link.close(lost)
+        return lost
+
+    @asynccontextmanager
+    async def link_to(self, worker: str) -> AsyncIterator[Link]:
+        name, line = f"paircost-{secrets.token_hex(8)}", _Line(worker)
+        outbox = await Queue(name, self._client)
+        self._lines[name] = line
+        task = self._client.submit(
+            serve, name, self._inbox.name, bytes(self._key.public_key), key=name, workers=[worker], retries=0
+        )
+        helpers = [asyncio.create_task(each) for each in (_send(line, outbox), _close_when_ended(line, task))]
+        try:
+            yield line.link
+        finally:
+            line.lose()
+            del self._lines[name]
+            for helper in helpers:
+                helper.cancel()
+            task.release()
+            outbox.close()
+            await line.link.wound_up()
+
+    async def _deliver(self) -> None:
+        while True:
+            for name, far_key, content in [await self._inbox.get(), *await self._inbox.get(batch=True)]:
+                if line := self._lines.get(name):
+                    self._take(line, far_key, content)
+
+    def _take(self, line: _Line, far_key: bytes, content: Any) -> None:
+        if line.box is None:
+            line.far_key, line.box = far_key, Box(self._key, PublicKey(far_key))
+            if content != versions():
+                line.link.close(BadInputError(f"It has {content}, and this machine has {versions()}."))
+            line.answered.set()
+        elif far_key == line.far_key:
+            line.link.receive(line.box.decrypt(content))
+        else:
+            line.lose()  # Dask has started the task again, on a new worker at the same address
+
+    async def _watch(self, on_workers: Callable[[Mapping[str, int]], None]) -> None:
+        while True:
+            started = {name: line.answered.is_set() for name, line in self._lines.items()}
+            async with asyncio.timeout(PATIENCE_S):
+                threads, running = await self._client.nthreads(), await self._client.processing()
+            for name, line in self._lines.items():
+                if name in started and (
+                    line.worker not in running or (started[name] and name not in running[line.worker])
+                ):
+                    line.lose()
+            on_workers(threads)
+            await asyncio.sleep(LOOK_EVERY_S)
+
+
+@asynccontextmanager
+async def open_switchboard(address: str) -> AsyncIterator[Switchboard]:
+    """TLS is set up as for any Dask client, by `distributed.comm.tls` in Dask's configuration."""
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # what matters of it becomes a message of ours
+    client: Any = None
+    try:
+        try:
+            client = Client(address, asynchronous=True, timeout=_TO_CONNECT_S, set_as_default=False)
+            await client
+            inbox = await Queue(f"paircost-{secrets.token_hex(8)}", client)
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            cause = f" {error.__cause__}" if error.__cause__ else ""
+            raise BadInputError(f"--cluster: cannot use a Dask scheduler at {address}. {error}.{cause}") from None
+        yield Switchboard(client, inbox)
+        inbox.close()
+    finally:
+        if client is not None:
+            with suppress(OSError):
+                await client.close()
+
+
+async def _send(line: _Line, outbox: Any) -> None:
+    await line.answered.wait()
+    box = line.box
+    assert box
+    try:
+        await line.link.send_through(lambda batch: outbox.put(bytes(box.encrypt(batch))))
+    except Exception:
+        line.lose()
+
+
+async def _close_when_ended(line: _Line, task: Any) -> None:
+    try:
+        await task
+    except Exception as error:
+        if not line.answered.is_set():
+            line.link.close(BadInputError(f"It could not start paircost: {error!r}."))
+    line.lose()

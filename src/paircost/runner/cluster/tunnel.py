@@ -1,0 +1,63 @@
+"""A rehearsal has one provider, with one prompt cache, on the coordinator. Workers reach it over their link."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from paircost.loopback import listening
+from paircost.runner.cluster.link import Link
+from paircost.runner.orders import Terms
+
+Headers = list[tuple[str, str]]
+_OF_ONE_HOP = ("host", "content-length", "transfer-encoding", "connection")
+
+
+@asynccontextmanager
+async def tunnelled(terms: Terms, link: Link) -> AsyncIterator[Terms]:
+    """The terms as a worker uses them: in a rehearsal, each address is one on its own loopback."""
+    if terms.stage_url is None:
+        yield terms
+        return
+    async with AsyncExitStack() as stack:
+
+        async def entrance(upstream: str) -> str:
+            origin = str(URL(upstream).origin())
+            server = web.Server(partial(_pass_on, link, origin), auto_decompress=False, access_log=None)
+            url = await stack.enter_async_context(listening(web.ServerRunner(server, shutdown_timeout=0.1)))
+            return url + URL(upstream).raw_path.rstrip("/")
+
+        leases = {
+            key: lease.model_copy(update={"upstream": lease.upstream and await entrance(lease.upstream)})
+            for key, lease in terms.leases.items()
+        }
+        yield replace(terms, leases=leases, stage_url=await entrance(terms.stage_url))
+
+
+async def fetch(method: str, url: str, headers: Headers, body: bytes) -> tuple[int, Headers, bytes]:
+    """The coordinator's end."""
+    async with (
+        aiohttp.ClientSession(auto_decompress=False, skip_auto_headers=["Accept-Encoding"]) as session,
+        session.request(
+            method, URL(url, encoded=True), headers=headers, data=body or None, allow_redirects=False
+        ) as reply,
+    ):
+        return reply.status, _end_to_end(reply.headers), await reply.read()
+
+
+async def _pass_on(link: Link, origin: str, request: web.BaseRequest) -> web.Response:
+    asked = request.method, origin + request.raw_path, _end_to_end(request.headers), await request.content.read()
+    try:
+        status, headers, body = await link.ask("fetch", *asked)
+    except Exception as error:
+        return web.Response(status=502, text=str(error))
+    return web.Response(status=status, headers=headers, body=body)
+
+
+def _end_to_end(headers: Any) -> Headers:
+    return [(str(name), value) for name, value in headers.items() if name.lower() not in _OF_ONE_HOP]

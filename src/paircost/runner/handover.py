@@ -1,0 +1,43 @@
+"""An earlier draft, as files that can be laid into a workspace on any machine."""
+
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from paircost.trial.trees import lay_over, remove
+from paircost.trial.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Handover:
+    folder: Path
+    deleted: list[str]
+
+    @property
+    def files(self) -> Path:
+        return self.folder / "files"
+
+    @property
+    def patch(self) -> Path:
+        return self.folder / "draft.patch"
+
+    @property
+    def gate_output(self) -> Path:
+        return self.folder / "gate-output.txt"
+
+    def lay_out(self, workspace: Workspace) -> dict[str, str]:
+        """Returns the variables that name the patch and the gate's output."""
+        for name in self.deleted:
+            remove_as_git_does(workspace.work, name)
+        lay_over(self.files, workspace.work)
+        named = {"PAIRCOST_DRAFT": self.patch, "PAIRCOST_GATE_OUTPUT": self.gate_output}
+        return {variable: str(shutil.copyfile(file, workspace.root / file.name)) for variable, file in named.items()}
+
+
+def remove_as_git_does(root: Path, name: str) -> None:
+    """A checkout has no empty folders."""
+    remove(root / name)
+    with suppress(OSError):
+        for parent in Path(name).parents[:-1]:
+            (root / parent).rmdir()

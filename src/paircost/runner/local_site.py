@@ -1,0 +1,147 @@
+"""Carrying out trials on this machine: run the agent, write down what it did and cost, and judge it."""
+
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from paircost.agents import AGENTS
+from paircost.agents.base import Equipment, Setting
+from paircost.errors import FreezeBrokenError
+from paircost.meter.line import Line
+from paircost.meter.proxy import Meter
+from paircost.meter.routes import Routes
+from paircost.plan.schema import Arm
+from paircost.plan.tasks import Task
+from paircost.record.folder import ResultsFolder, TrialFolder
+from paircost.record.rows import CallState, InvalidReason, Trial
+from paircost.runner.fingerprint import digest_of, starting_texts
+from paircost.runner.freeze import LocalFreeze
+from paircost.runner.orders import Order, Outcome, Terms
+from paircost.runner.proof import ArmProof
+from paircost.runner.rules import Fault, fault_on_the_wire
+from paircost.runner.stage import staged_routes
+from paircost.trial.agent_run import AgentRun, run_agent
+from paircost.trial.bench import Bench
+from paircost.trial.delivery import withheld_test_runner_files
+from paircost.trial.gates import score_trial
+from paircost.trial.last_line import claim_in, tail_of
+from paircost.trial.processes import in_thread
+
+_FULL_BELOW_BYTES = 256 * 1024
+
+
+@dataclass(frozen=True)
+class ReadyArm:
+    equipment: Equipment
+    routes: Routes
+    proof: ArmProof
+
+
+@dataclass(frozen=True)
+class LocalSite:
+    bench: Bench
+    meter: Meter
+    arms: Mapping[str, ReadyArm]
+    terms: Terms
+    freeze: LocalFreeze
+    folder: ResultsFolder
+    save: Callable[[Trial], None]
+    worker = None
+
+    async def refuse_changes(self, task: Task) -> None:
+        await self.freeze.refuse_changes(task.gate_scripts)
+
+    async def run(self, order: Order) -> Outcome:
+        trial, task, bench = order.trial, order.task, self.bench
+        arm, folder = self.arms[trial.arm], self.folder.trial(trial.id)
+        routes, extra_env = self._as_tenant(order)
+        async with bench.workspace(trial.id, task, order.tree) as workspace:
+            if order.handover:
+                extra_env |= await in_thread(partial(order.handover.lay_out, workspace))
+            line = Line(trial.id, routes, bench.limits.trial_cap_usd)
+            setting = Setting(arm.equipment, workspace.work, workspace.home, self.meter.url, line)
+            trial.subscription = routes["anthropic"].subscription
+            trial.cache_ttl = AGENTS[arm.equipment.arm.agent].cache_ttl(setting)
+            folder.path.mkdir(parents=True)
+            self.save(trial)
+            ran = await run_agent(bench, self.meter, setting, workspace, folder, task, extra_env)
+            _write_down(trial, line, ran, arm.proof, folder)
+            _choose_cost(trial, line, arm.equipment.arm)
+            texts = starting_texts(line, task.prompts[0], bench.scratch)
+            trial.fingerprint = {part: digest_of(text) for part, text in texts.items()}
+            trial.withheld_files = withheld_test_runner_files(task, await bench.save_changes(workspace, folder))
+            self.save(trial)
+            found = (self._full_disk(), _wire_fault(arm, line, ran, folder), self._arm_fault(trial, line, ran))
+            faults, score = [fault for fault in found if fault], None
+            if not faults:
+                score = await score_trial(bench, task, workspace, folder, trial.id)
+                if not score.success and (full := self._full_disk()):
+                    faults, score = [full], None
+        return Outcome(trial, line.calls, line.stop, ran.prompts_sent, texts, faults, score)
+
+    def _as_tenant(self, order: Order) -> tuple[Routes, dict[str, str]]:
+        routes, env = self.arms[order.trial.arm].routes, {"PAIRCOST_TASK": order.task.id}
+        if self.terms.stage_url and order.stage_key:
+            routes = staged_routes(self.terms.stage_url, order.stage_key)
+        if lease := self.terms.leases.get((order.workload, order.trial.arm)):
+            return lease.applied_to(routes), lease.env | env
+        return routes, env
+
+    def _full_disk(self) -> Fault | None:
+        """Work that could not be written is no failure of the agent's."""
+        for place in (self.bench.scratch, self.folder.path):
+            if shutil.disk_usage(place).free < _FULL_BELOW_BYTES:
+                return Fault(
+                    InvalidReason.INTERRUPTED, f"The disk of {place} is full. Make room, and run the same command."
+                )
+        return None
+
+    def _arm_fault(self, trial: Trial, line: Line, ran: AgentRun) -> Fault | None:
+        frozen = self.terms.clients.get(trial.arm)
+        if ran.log.version and frozen and ran.log.version != frozen:
+            detail = f"The client ran as version {ran.log.version}, and {frozen} was frozen."
+            return Fault(InvalidReason.DRIFT, detail, FreezeBrokenError)
+        if doubts := list(self.arms[trial.arm].proof.doubts(line, ran.log)):
+            return Fault(InvalidReason.ARM_UNRESOLVED, f"This was not the declared arm: {'; '.join(doubts)}.")
+        return None
+
+
+def _write_down(trial: Trial, line: Line, ran: AgentRun, proof: ArmProof, folder: TrialFolder) -> None:
+    if line.stop:
+        trial.ending = "trial_cap" if line.stop.reason == "trial_cap" else "stopped"
+    else:
+        trial.ending = "timeout" if ran.ended.timed_out else "exited"
+    trial.exit_code, trial.duration_s = ran.ended.code, ran.duration_s
+    trial.turns = sum(call.state is CallState.COMPLETE for call in line.calls)
+    trial.claimed, trial.claimed_distance = claim_in(folder.answer)
+    trial.sessions, trial.client_version = ran.log.sessions, ran.log.version
+    trial.treatment_uses = {name: ran.log.uses[name] for name in proof.own}
+    trial.denied_tools, trial.refused_hosts = sorted(ran.log.denied_tools), ran.refused_hosts
+    trial.meter_cost_usd, trial.client_cost_usd = line.cost_usd, ran.log.cost_usd
+
+
+def _choose_cost(trial: Trial, line: Line, arm: Arm) -> None:
+    """A cost that rests on a ledger stays unknown until the ledger is read."""
+    if arm.cost_basis == "ledger" and trial.ledger:
+        trial.cost_basis = "ledger"
+    elif arm.cost_basis == "client" and trial.client_cost_usd is not None and trial.ending == "exited":
+        trial.cost_basis, trial.cost_usd = "client", trial.client_cost_usd
+    else:
+        trial.cost_usd = trial.meter_cost_usd
+    if trial.meter_cost_usd is None or not (line.calls or arm.free):
+        trial.cost_usd = None
+    if all(call.state is CallState.REFUSED for call in line.calls):
+        trial.ledger = None
+
+
+def _wire_fault(arm: ReadyArm, line: Line, ran: AgentRun, folder: TrialFolder) -> Fault | None:
+    def how_it_ended() -> str:
+        if ran.ended.start_fault:
+            return f"The agent could not start: {ran.ended.start_fault}"
+        ended = "timed out" if ran.ended.timed_out else f"exited with {ran.ended.code}"
+        said = tail_of(folder.stderr, 800)
+        return f"The agent {ended}{f', saying: {said}' if said else '.'}"
+
+    may_be_silent = arm.equipment.arm.free and not ran.ended.start_fault
+    return fault_on_the_wire(line, how_it_ended) if line.calls or not may_be_silent else None

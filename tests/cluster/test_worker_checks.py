@@ -1,0 +1,70 @@
+"""Who gets work, and what is said when nobody can."""
+
+import socket
+
+import pytest
+import trustme
+from cluster.dask_cluster import DaskCluster
+from support.project import REAL_KEY
+
+CLIENT = '#!/bin/sh\n[ "$1" = --version ] && echo {version} && exit\nexit 1\n'
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({"arms": {"new": {"key_env": "ONLY_HERE"}}}, "the variable ONLY_HERE is not set"),
+        ({"workloads": {"fix": {"gates": [{"name": "done", "run": "only-here"}]}}}, "The gates need only-here"),
+        ({"workloads": {"fix": {"dependencies": ["../bin"]}}}, "must be at the same path on each worker"),
+    ],
+    ids=["key", "gate's program", "dependencies"],
+)
+def test_what_the_workers_lack_is_named_before_any_call(project, cluster, changes, said):
+    program = project.write("../bin/only-here", "#!/bin/sh\n")
+    project.env |= {"ONLY_HERE": "another-made-up-key", "PATH": f"{program.parent}:{project.env['PATH']}"}
+    project.plan(**changes)
+    complaint = project.run("--cluster", cluster.address, status=2).stderr
+    assert "No worker can run this plan" in complaint and said in complaint
+    assert not project.upstream.calls
+
+
+def test_a_fixture_that_holds_a_workers_key_is_refused(project, cluster):
+    project.write("repo/.env", f"KEY={REAL_KEY}\n")
+    assert "repo/.env holds the key that is in TEST_KEY" in project.run("--cluster", cluster.address, status=2).stderr
+    assert not project.upstream.calls
+
+
+def test_an_address_with_no_scheduler_is_named(project):
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        address = f"pigeon://127.0.0.1:{closed.getsockname()[1]}"
+    assert f"cannot use a Dask scheduler at {address}" in project.run("--cluster", address, status=2).stderr
+    assert not (project.path / "plan.lock.json").exists()
+
+
+def test_over_tls_only_a_worker_with_the_locked_client_gets_work(project, tmp_path_factory):
+    cluster, authority = DaskCluster(tmp_path_factory.getbasetemp()), trustme.CA()
+    authority.cert_pem.write_to_path(cluster.root / "ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(cluster.root / "own.pem")
+    cluster.options = ["--tls-ca-file", cluster.root / "ca.pem", "--tls-cert", cluster.root / "own.pem"]
+    project.env["DASK_DISTRIBUTED__COMM__TLS__CA_FILE"] = str(cluster.root / "ca.pem")
+    project.env["DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT"] = str(cluster.root / "own.pem")
+    paths = {}
+    for version in ("1.0.0", "2.0.0"):
+        (client := cluster.root / version / "claude").parent.mkdir()
+        client.write_text(CLIENT.format(version=version))
+        client.chmod(0o755)
+        paths[version] = f"{client.parent}:/usr/bin:/bin"
+    project.use_client("claude-code", "test-model")
+    project.plan(limits={"reruns": 0}, design={"concurrency": 2})
+    with cluster:
+        (old,), (new,) = (cluster.add_workers(PATH=path) for path in paths.values())
+        assert cluster.address.startswith("tls://")
+        assert "the workers differ" in project.run("--cluster", cluster.address, status=2).stderr
+        project.env["PATH"] = paths["1.0.0"]
+        project.cli("lock", "plan.toml")
+        project.env["PATH"] = "/usr/bin:/bin"
+        said = project.run("--cluster", cluster.address, status=3).stderr  # the stand-in client makes no call
+        assert f"Not using the worker {new}: arms.plain: the client is now version 2.0.0, and 1.0.0 was" in said
+        assert {attempt.worker for attempt in project.recording().attempts} == {old}
+        cluster.kill(old)
+        project.run("--cluster", cluster.address, status=4)
