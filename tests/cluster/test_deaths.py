@@ -3,6 +3,7 @@
 import asyncio
 import signal
 from collections import Counter
+from contextlib import contextmanager
 from decimal import Decimal
 
 import psutil
@@ -47,6 +48,15 @@ class Provider:
         return reply
 
 
+@contextmanager
+def running_on(cluster, project):
+    with project.start("run", "plan.toml", "--cluster", cluster.address) as coordinator:
+        try:
+            yield coordinator
+        finally:
+            coordinator.kill()
+
+
 def assert_each_pair_counts_once(project, pairs):
     counted = Counter((each.attempt.pair, each.trial.arm) for each in project.recording().trials if each.counts)
     assert counted == {(pair, arm): 1 for pair in range(1, pairs + 1) for arm in ("plain", "new")}
@@ -60,7 +70,7 @@ def assert_every_call_was_booked(project):
 def test_a_killed_worker_and_then_a_killed_coordinator_double_no_pair(project, cluster):
     provider = Provider(project)
     project.plan(design={"pairs": 3})
-    with project.start("run", "plan.toml", "--cluster", cluster.address) as coordinator:
+    with running_on(cluster, project) as coordinator:
         lost, other = provider.wait_for_second_trials()
         cluster.kill(lost.attempt.worker)
         wait_for(lambda: any(each.detail for each in project.recording().attempts))
@@ -82,13 +92,13 @@ def test_a_killed_worker_and_then_a_killed_coordinator_double_no_pair(project, c
 def test_the_agent_of_a_worker_that_was_given_up_lives_on_and_cannot_spend(project, cluster):
     provider = Provider(project)
     with (
-        project.start("run", "plan.toml", "--cluster", cluster.address) as coordinator,
+        running_on(cluster, project) as coordinator,
         Client(cluster.address) as dask,
     ):
         lost, _other = provider.wait_for_second_trials()
         worker = cluster.workers[lost.attempt.worker]
         worker.send_signal(signal.SIGSTOP)
-        dask.sync(dask.scheduler.remove_worker, address=lost.attempt.worker, stimulus_id="silent", close=False)
+        dask.sync(dask.scheduler.unregister, address=lost.attempt.worker, stimulus_id="silent", close=False)
         wait_for(lambda: any(each.detail for each in project.recording().attempts))
         calls = provider.calls_of(lost)
         assert psutil.pid_exists(calls[0]["pid"])
@@ -120,7 +130,7 @@ def test_one_cap_holds_for_all_workers_and_a_lost_call_stays_charged(project, cl
         return message(input_tokens=1000, output_tokens=1000)
 
     project.upstream.answer = answer
-    with project.start("run", "plan.toml", "--cluster", cluster.address) as coordinator:
+    with running_on(cluster, project) as coordinator:
         wait_for(lambda: len(project.upstream.calls) >= 12)
         cluster.kill(next(iter(cluster.workers)))
         assert coordinator.wait(60) == 3, coordinator.stderr.read()
@@ -130,7 +140,7 @@ def test_one_cap_holds_for_all_workers_and_a_lost_call_stays_charged(project, cl
 
 def test_an_interrupt_ends_the_agents_and_brings_their_output_home(project, cluster):
     provider = Provider(project)
-    with project.start("run", "plan.toml", "--cluster", cluster.address) as coordinator:
+    with running_on(cluster, project) as coordinator:
         running = provider.wait_for_second_trials()
         coordinator.send_signal(signal.SIGINT)
         assert coordinator.wait(60) == 3

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from paircost.plan.imports import SCRIPT_SUFFIXES, with_imports
@@ -58,10 +59,8 @@ def invocation(
     passed_over: list[str] = []
 
     def script_named(word: str, first: bool) -> Path | None:
-        path = folder / word
-        if not (word.endswith(SCRIPT_SUFFIXES) or (first and _may_be_own_program(word, folder))) or not os.path.isfile(
-            path
-        ):
+        may_be_script = word.endswith(SCRIPT_SUFFIXES) or (first and _may_be_own_program(word, folder))
+        if not may_be_script or not os.path.isfile(path := folder / word):
             return None
         if in_workspace(word):
             passed_over.append(word)
@@ -99,9 +98,9 @@ def as_shell_word(path: str) -> str:
 
 def _may_be_own_program(word: str, folder: Path) -> bool:
     """By its full path, one in the plan's folder is the plan's own, unless it is part of a toolchain there."""
-    path = Path(word)
-    if not path.is_absolute():
+    if not word.startswith("/"):
         return "/" in word
+    path = Path(word)
     return (
         path.is_relative_to(folder)
         and not path.parent.with_name("pyvenv.cfg").exists()
@@ -117,7 +116,12 @@ def _absolute(words: Iterable[str]) -> list[Path]:
     ]
 
 
-def _programs(command: str) -> Iterator[str]:
+@lru_cache(maxsize=256)  # a pool has the same command for every task
+def _programs(command: str) -> list[str]:
+    return list(_first_words(command))
+
+
+def _first_words(command: str) -> Iterator[str]:
     lexer = shlex.shlex(command.replace("\n", " ; "), posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     at_start, moved = True, False
@@ -147,6 +151,7 @@ def _fill_shell(command: str, values: Mapping[str, str]) -> tuple[str, dict[str,
     return _SHELL_PIECE.sub(reference, command), env
 
 
+@lru_cache(maxsize=1024)
 def _quoting_at(command: str, offset: int) -> str:
     """The quote mark that is open at an offset, or an empty string."""
     nesting = [""]
