@@ -1,3 +1,4 @@
+import asyncio
 import socket
 import subprocess
 import sys
@@ -5,7 +6,9 @@ import sys
 import pytest
 
 from paircost.errors import BadInputError
-from paircost.trial.sandbox import view
+from paircost.trial.processes import Exit, Job, Wardens, countdown
+from paircost.trial.sandbox import view, working_sandbox
+from paircost.trial.sandbox.base import Cell
 from paircost.trial.sandbox.bubblewrap import Bubblewrap
 
 
@@ -105,7 +108,7 @@ def test_tmp_is_private_and_lasts_from_one_command_to_the_next(machine):
     first, second = machine.run_all(["echo kept > /tmp/note", "cat /tmp/note"])
     assert (first.ended.code, second.out) == (0, "kept\n")
     assert machine.run("cat /tmp/note").ended.code == 1
-    assert [path.name for path in machine.scratch.iterdir()] == ["trial"]
+    assert not any(machine.scratch.glob("sandbox-*/tmp"))
 
 
 def test_too_many_paths_to_hide_are_refused(machine):
@@ -113,3 +116,23 @@ def test_too_many_paths_to_hide_are_refused(machine):
     assert machine.run("true").ended.code == 0
     with pytest.raises(BadInputError, match="the limit is 2,000"):
         machine.run("true", readable=["plan"])
+
+
+def test_a_hidden_path_that_appears_during_the_run_is_hidden_from_then_on(machine):
+    shown, results = machine.write("plan/notes").parent, machine.root / "plan/results"
+    files, cell = view.Files(Bubblewrap.system, [shown, results]), Cell(machine.scratch, [shown])
+    assert files.view(cell).shows(shown / "notes")
+    results.mkdir()
+    assert not files.view(cell).shows(results / "record.sqlite")
+
+
+def test_a_later_cell_finds_nothing_of_an_earlier_ones_tmp(machine):
+    async def cells():
+        sandbox = await working_sandbox([], [], machine.scratch)
+        job = Job(["/bin/sh", "-c", "mkdir /tmp/left"], machine.root, {}, machine.root / "out", machine.root / "err")
+        with Wardens() as wardens:
+            for _ in range(2):
+                async with sandbox.confine(Cell(machine.root)) as confinement:
+                    assert await confinement.run(wardens, job, countdown(30)) == Exit(0)
+
+    asyncio.run(cells())

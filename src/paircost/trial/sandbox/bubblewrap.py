@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -51,17 +52,26 @@ class Bubblewrap(RealSandbox):
             services[urlsplit(cell.meter.url).port or 0] = cell.meter.server
         proxy_port = next(port for port in count(_PROXY_PORT) if port not in services)
         services[proxy_port] = egress.proxy()
-        folder = Path(tempfile.mkdtemp(prefix="sandbox-", dir=self.scratch))
+        # Root is the only user in its namespace, and tar fails when it cannot give files to their old owners.
+        env = egress.variables(proxy_port) | ({"TAR_OPTIONS": "--no-same-owner"} if os.getuid() == 0 else {})
+        folder = self._unused.pop() if self._unused else await in_thread(self._new_folder)
         try:
-            (folder / "tmp").mkdir()
-            (folder / "door").mkdir()
-            (folder / "door" / "empty").touch()
-            shutil.copyfile(_LAUNCHER, folder / "door" / _LAUNCHER.name)
-            # Root is the only user in its namespace, and tar fails when it cannot give files to their old owners.
-            env = egress.variables(proxy_port) | ({"TAR_OPTIONS": "--no-same-owner"} if os.getuid() == 0 else {})
             yield _Namespaces(self.executable, view, services, folder, env=env)
         finally:
-            await in_thread(lambda: remove(folder))
+            await in_thread(lambda: remove(folder / "tmp"))
+        self._unused.append(folder)
+
+    @cached_property
+    def _unused(self) -> list[Path]:
+        return []
+
+    def _new_folder(self) -> Path:
+        """Its door serves one cell after another, none of which can write to it."""
+        door = Path(tempfile.mkdtemp(prefix="sandbox-", dir=self.scratch), "door")
+        door.mkdir()
+        (door / "empty").touch()
+        shutil.copyfile(_LAUNCHER, door / _LAUNCHER.name)
+        return door.parent
 
 
 @dataclass
@@ -95,6 +105,7 @@ class _Namespaces(Confinement):
 
     def _prepare(self, job: Job) -> list[str]:
         door, own_tmp = self.folder / "door", self.folder / "tmp"
+        own_tmp.mkdir(exist_ok=True)
         own_tmp.chmod(0o700)
         for entrance in entrances_in_tmp(self.view):
             remove(own_tmp / entrance.name)  # or bubblewrap would follow a link that the last command left here

@@ -4,12 +4,12 @@ The sandbox has a loopback of its own. This opens ports on it and hands them to 
 outside. Then it runs the command and says how that ended, since bubblewrap's own status cannot tell a signal from an
 exit, nor its own failure from the command's.
 
-It starts once for each command, so it imports the C modules behind `socket` and `signal`, which load much faster.
+It starts once for each command, so it imports the C modules behind `os`, `socket` and `signal`, which load much faster.
 """
 
 import _signal  # type: ignore[import-not-found]
 import _socket
-import os
+import posix
 import sys
 
 
@@ -29,13 +29,13 @@ def main() -> int:
         return 126
     try:
         ignored_by_python = (_signal.SIGPIPE, _signal.SIGXFSZ)
-        child = os.posix_spawnp(argv[0], argv, _given_environment(), setsid=True, setsigdef=ignored_by_python)
+        child = posix.posix_spawnp(argv[0], argv, _given_environment(), setpgroup=0, setsigdef=ignored_by_python)
     except OSError as error:
         runner.sendall(b"fault " + str(error).encode(errors="replace"))
         return 127 if isinstance(error, FileNotFoundError) else 126
-    while (ended := os.wait())[0] != child:
+    while (ended := posix.wait())[0] != child:
         pass
-    runner.sendall(b"exit %d" % os.waitstatus_to_exitcode(ended[1]))
+    runner.sendall(b"exit %d" % posix.waitstatus_to_exitcode(ended[1]))
     return 0
 
 
@@ -46,4 +46,4 @@ def _given_environment() -> dict[bytes, bytes]:
 
 
 if __name__ == "__main__":
-    os._exit(main())
+    posix._exit(main())

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -27,8 +28,8 @@ def mount_arguments(view: View, own_tmp: Path, empty_file: Path) -> list[str]:
             blank.append(path)
         else:
             arguments += ["--ro-bind", empty_file, path]
-    for path in _sockets_in(view):
-        arguments += ["--ro-bind", empty_file, path]
+    for socket in _sockets_in(view):
+        arguments += ["--ro-bind", empty_file, socket]
     for folder in view.passages:
         arguments += ["--dir", folder]
     for link, target in view.links.items():
@@ -40,18 +41,17 @@ def mount_arguments(view: View, own_tmp: Path, empty_file: Path) -> list[str]:
 
 def entrances_in_tmp(view: View) -> list[Path]:
     """The entries of the sandbox's own /tmp that lead to something shown."""
-    paths = () if view.shows(TMP) else (*view.rules, *view.links, *view.passages)
-    return sorted({TMP / path.parts[2] for path in paths if path != TMP and path.parts[:2] == TMP.parts})
+    paths = () if view.shows(TMP) else map(str, (*view.rules, *view.links, *view.passages))
+    return [TMP / name for name in sorted({path.split("/")[2] for path in paths if path.startswith("/tmp/")})]
 
 
-def _sockets_in(view: View) -> Iterator[Path]:
+def _sockets_in(view: View) -> Iterator[str]:
     """A read-only mount does not stop a connection. A socket that was passed into a container is a mount point."""
     bound = _SOCKET_PATH.findall(Path("/proc/net/unix").read_bytes())
     mounted = _MOUNT_POINT.findall(Path("/proc/self/mountinfo").read_bytes())
     unescaped = (re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), each) for each in mounted)
     # A mount that is not shown is left untouched: it may be a network share that hangs.
-    points = [path for path in map(Path, map(os.fsdecode, unescaped)) if view.shows(path)]
-    for path in {*points, *(Path(os.path.realpath(os.fsdecode(each))) for each in set(bound))}:
+    for path in {*map(os.fsdecode, unescaped), *(os.path.realpath(os.fsdecode(each)) for each in set(bound))}:
         with suppress(OSError):
-            if view.shows(path) and path.is_socket():
+            if view.shows(path) and stat.S_ISSOCK(os.stat(path).st_mode):  # noqa: PTH116
                 yield path

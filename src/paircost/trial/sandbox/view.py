@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from paircost.errors import BadInputError
@@ -17,6 +18,7 @@ from paircost.trial.sandbox.toolchains import search_path, toolchain_folders
 from paircost.workloads.builtin.variant import SOURCES
 
 MOST_RULES = 2_000
+_KINDS_OF_CELL_KEPT = 64
 _SETTINGS = Path("/etc")
 _SHARED_BY_ALL = ("/", "/tmp", "/var", "/var/tmp", "/run", "/home", "/Users", "/proc", "/dev")
 # Where package managers and others keep tokens, relative to a toolchain's folder or to /etc.
@@ -40,8 +42,21 @@ class View:
     links: dict[Path, str]  # these and the passages lie outside what is shown, and lead into it
     passages: list[Path]
 
-    def shows(self, path: Path) -> bool:
-        return _access(self.rules, path) is not Access.HIDE
+    def shows(self, path: Path | str) -> bool:
+        return _shows(self._by_name, str(path))
+
+    @cached_property
+    def _by_name(self) -> dict[str, Access]:
+        return {str(path): access for path, access in self.rules.items()}
+
+
+@dataclass(frozen=True)
+class _Wishes:
+    """What cells with the same programs want, whether or not each path exists yet."""
+
+    rules: dict[str, Access]
+    links: dict[Path, str]
+    passages: list[Path]
 
 
 class Files:
@@ -64,34 +79,48 @@ class Files:
                 self._common.add_search_folder(Path(searched))
         self._secrets = {*_credentials(self._common.paths), *_closed_to_others(_SETTINGS.resolve())}
         self._secrets.add(os.path.realpath(SOURCES))  # the built-in workloads' answers are installed with paircost
+        self._wishes_for = lru_cache(_KINDS_OF_CELL_KEPT)(self._wishes)
 
     def view(self, cell: Cell) -> View:
+        wishes, way = self._wishes_for(tuple(cell.readable)), Needs(self._system, self._private)
+        writable = str(way.trace(cell.writable))
+        rules = _effective(wishes.rules | {writable: Access.WRITE})
+        links, passages = wishes.links | way.links, sorted({*wishes.passages, *way.passages})
+        return View(
+            {Path(name): access for name, access in rules.items()},
+            {link: target for link, target in links.items() if not _shows(rules, str(link))},
+            [folder for folder in passages if not _shows(rules, str(folder))],
+        )
+
+    def _wishes(self, readable: tuple[Path, ...]) -> _Wishes:
         """On one path, hiding beats what a program is thought to need, and what the cell names beats hiding."""
         own = Needs(self._system, self._private)
-        named = [real for real in map(own.add_program, cell.readable) if real]
+        named = [real for real in map(own.add_program, readable) if real]
         wanted = dict.fromkeys(map(str, self._common.paths | own.paths), Access.READ)
         secrets = [*self._private, *self._secrets, *_credentials(own.paths - self._common.paths - set(named))]
         wanted |= dict.fromkeys(secrets, Access.HIDE)
         wanted |= dict.fromkeys(map(str, named), Access.READ)
-        wanted[str(own.trace(cell.writable))] = Access.WRITE
-        rules = _effective(wanted)
+        shown: dict[str, Access] = {path: access for path, access in wanted.items() if access is Access.READ}
+        inside = tuple(f"{path.rstrip('/')}/" for path in shown)
+        hidden = {path: access for path, access in wanted.items() if access is Access.HIDE and path.startswith(inside)}
         links, passages = self._common.links | own.links, self._common.passages | own.passages
-        return View(
-            rules,
-            {link: target for link, target in links.items() if _access(rules, link) is Access.HIDE},
-            sorted(folder for folder in passages if _access(rules, folder) is Access.HIDE),
-        )
+        # A link with nothing hidden above it is shown for good.
+        holes = tuple(f"{path}/" for path in hidden)
+        links = {
+            link: to for link, to in links.items() if not str(link).startswith(inside) or str(link).startswith(holes)
+        }
+        return _Wishes(shown | hidden, links, list(passages))
 
 
-def _effective(wanted: dict[str, Access]) -> dict[Path, Access]:
-    rules: dict[Path, Access] = {}
+def _effective(wanted: dict[str, Access]) -> dict[str, Access]:
+    rules: dict[str, Access] = {}
     above = [("", Access.HIDE)]
     for folder, access in sorted((f"{path.rstrip('/')}/", access) for path, access in wanted.items()):
         while not folder.startswith(above[-1][0]):
             above.pop()
         if access is not above[-1][1] and os.access(folder[:-1] or "/", os.F_OK):
             above.append((folder, access))
-            rules[Path(folder)] = access
+            rules[folder[:-1] or "/"] = access
     if len(rules) > MOST_RULES:
         raise BadInputError(
             f"The sandbox would have to show or hide {len(rules):,} separate paths, and the limit is {MOST_RULES:,}. "
@@ -100,8 +129,10 @@ def _effective(wanted: dict[str, Access]) -> dict[Path, Access]:
     return rules
 
 
-def _access(rules: dict[Path, Access], path: Path) -> Access:
-    return next((rules[each] for each in (path, *path.parents) if each in rules), Access.HIDE)
+def _shows(rules: dict[str, Access], path: str) -> bool:
+    while path and path not in rules:
+        path = path.rpartition("/")[0]
+    return rules.get(path or "/", Access.HIDE) is not Access.HIDE
 
 
 def _repositories(paths: Iterable[Path]) -> Iterator[Path]:
