@@ -112,6 +112,8 @@ def test_the_agent_of_a_worker_that_was_given_up_lives_on_and_cannot_spend(proje
     assert Counter(project.reasons()) == {None: 2, "interrupted": 1}
     assert_each_pair_counts_once(project, 2)
     assert_every_call_was_booked(project)
+    project.cli("publish", project.results, "bundle")
+    project.cli("verify", "bundle")
 
 
 def test_one_cap_holds_for_all_workers_and_a_lost_call_stays_charged(project, cluster):

@@ -5,11 +5,12 @@ from contextlib import suppress
 from decimal import Decimal
 
 from paircost.evidence.places import Places
-from paircost.plan.schema import Arm, Plan
+from paircost.plan.schema import Plan
 from paircost.pricing.book import PriceBook
 from paircost.pricing.card import NoPriceError
 from paircost.record.recording import RecordedTrial
-from paircost.record.rows import COST_UNKNOWN, Call, CallState, CostBasis, InvalidReason, LatePrice, Trial
+from paircost.record.rows import COST_UNKNOWN, Call, CallState, InvalidReason, LatePrice
+from paircost.runner.rules import cost_basis_of, turns_of
 from paircost.sources.bundle.read import Bundle
 
 
@@ -84,7 +85,7 @@ def _trial_problems(recorded: RecordedTrial, plan: Plan, rehearsal: bool) -> Ite
         if stated != (None if unknown else total) and (stated is not None or (valid and (calls or source == "meter"))):
             found = "the cost of one of its calls is unknown" if unknown else f"its calls add up to {total}"
             yield f"{source}_cost_usd is {_shown(stated)}, and {found}."
-    turns = sum(call.state is CallState.COMPLETE for call in recorded.metered_calls)
+    turns = turns_of(recorded.metered_calls)
     if trial.turns != turns and (valid or trial.turns is not None):
         yield f"turns is {_shown(trial.turns)}, and it has {turns} complete calls."
     if trial.cost_usd is None and not valid:
@@ -92,22 +93,13 @@ def _trial_problems(recorded: RecordedTrial, plan: Plan, rehearsal: bool) -> Ite
     arm, ran_hooks = plan.arms[trial.arm], plan.rehearsal.hooks or not rehearsal
     if valid and turns and arm.ledger and ran_hooks and trial.ledger_cost_usd is None:
         yield "the pair is valid, and the ledger that the plan names is not there."
-    basis = _basis(trial, arm, ran_hooks)
+    basis = cost_basis_of(trial, arm, ran_hooks)
     if trial.cost_basis != basis:
         yield f"cost_basis is {trial.cost_basis}, and the plan makes it {basis}."
     elif trial.cost_usd != (figure := getattr(trial, f"{basis}_cost_usd")):
         yield f"cost_usd is {_shown(trial.cost_usd)}, and its {basis}_cost_usd is {_shown(figure)}."
     elif figure is None and not arm.free:
         yield "the pair is valid, and this trial has no cost."
-
-
-def _basis(trial: Trial, arm: Arm, ran_hooks: bool) -> CostBasis:
-    match arm.cost_basis:
-        case "ledger" if ran_hooks:
-            return "ledger"
-        case "client" if trial.client_cost_usd is not None and trial.ending == "exited":
-            return "client"
-    return "meter"
 
 
 def _shown(value: object) -> str:

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from paircost.evidence.places import Places
 from paircost.evidence.withholding import TIMED_OUT
 from paircost.plan.lock import Lock
-from paircost.pricing.tokens import Tokens
 from paircost.record.recording import RecordedTrial
 from paircost.record.rows import COST_UNKNOWN, Attempt, CallState, GateResult, InvalidReason, Score
-from paircost.runner.rules import EFFECTS
+from paircost.runner.rules import EFFECTS, has_no_call, ledger_shortfall
 from paircost.trial.gates import CANNOT_JUDGE
 
 
@@ -34,6 +33,8 @@ def outcome_faults(places: Places) -> Iterator[str]:
 def _stops_the_run(attempt: Attempt) -> bool:
     if attempt.invalid_reason is InvalidReason.DRIFT:  # only a change that the probe shows is run again at once
         return attempt.probe_before == attempt.probe_after
+    if attempt.invalid_reason is InvalidReason.INTERRUPTED and attempt.worker:
+        return False  # a run goes on when it loses a worker
     return bool(attempt.invalid_reason and EFFECTS[attempt.invalid_reason])
 
 
@@ -44,7 +45,7 @@ def _valid_problems(attempt: Attempt, trials: Sequence[RecordedTrial], lock: Loc
         arm = lock.plan.arms.get(recorded.trial.arm)
         if recorded.score is None:
             yield f"it is valid, and {recorded.trial.arm} has no score."
-        if _has_no_call(recorded) and not (arm and arm.free):
+        if has_no_call(recorded.metered_calls) and not (arm and arm.free):
             yield f"it is valid, and {recorded.trial.arm} has no metered call."
         if recorded.trial.ledger_cost_usd is not None and _ledger_falls_short(recorded):
             yield f"it is valid, and the ledger of {recorded.trial.arm} lacks tokens that the meter saw."
@@ -76,20 +77,15 @@ def _shows(reason: InvalidReason | None, recorded: RecordedTrial, lock: Lock) ->
         case InvalidReason.LEDGER_BELOW_CLIENT:
             return no_ledger and _ledger_falls_short(recorded)
         case InvalidReason.NO_CALLS:
-            return _has_no_call(recorded)
+            return has_no_call(recorded.metered_calls)
         case InvalidReason.CAP | InvalidReason.REFUSED:
             return any(call.state is not CallState.COMPLETE for call in calls)
     return True  # the proof is in a transcript
 
 
-def _has_no_call(recorded: RecordedTrial) -> bool:
-    return not any(call.state is CallState.COMPLETE or call.is_bad_request for call in recorded.metered_calls)
-
-
 def _ledger_falls_short(recorded: RecordedTrial) -> bool:
-    seen = sum((call.tokens for call in recorded.metered_calls if call.state is CallState.COMPLETE), Tokens())
-    listed = sum((call.tokens for call in recorded.calls if call.source == "ledger"), Tokens()).by_class()
-    return any(listed[name] < number for name, number in seen.by_class().items())
+    listed = (call.tokens for call in recorded.calls if call.source == "ledger")
+    return bool(ledger_shortfall(listed, recorded.metered_calls))
 
 
 def _score_problems(score: Score, attempt: Attempt, lock: Lock) -> Iterator[str]:

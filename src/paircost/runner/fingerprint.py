@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +26,13 @@ def starting_texts(line: Line, prompt: str, scratch: Path) -> dict[str, bytes]:
         text = "\n".join(_lines(part))
         for value, label in own_values.items():
             text = text.replace(value, label)
-        texts[name] = _ALWAYS_DIFFERENT.sub("<varies>", text).encode(errors="replace")
+        texts[name] = "\n".join(map(_steadied, text.split("\n"))).encode(errors="replace")
     return texts
+
+
+@lru_cache(maxsize=4096)  # most lines recur in every trial, and the search would hold up every live stream
+def _steadied(line: str) -> str:
+    return _ALWAYS_DIFFERENT.sub("<varies>", line)
 
 
 def digest_of(text: bytes) -> str:

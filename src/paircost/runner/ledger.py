@@ -23,7 +23,7 @@ from paircost.pricing.tokens import TOKEN_CLASSES, Tokens, Usage
 from paircost.record.recording import trial_spend
 from paircost.record.rows import Attempt, Call, CallState, InvalidReason, Trial
 from paircost.runner.hooks import HookError, Hooks
-from paircost.runner.rules import Fault
+from paircost.runner.rules import Fault, ledger_shortfall
 from paircost.runner.session import Session
 from paircost.runner.workers import for_each
 
@@ -39,8 +39,7 @@ async def settle_ledger(
     assert command
     variables = {"workload": workload, "arm": trial.arm, "trial": trial.id, "sessions": ",".join(trial.sessions)}
     fetch = partial(hooks.run, command, **variables, **({"tenant": trial.tenant} if trial.tenant else {}))
-    seen = sum((call.tokens for call in metered if call.state is CallState.COMPLETE), Tokens())
-    usages, fault = await _read_until_settled(fetch, seen, session.study.plan.limits)
+    usages, fault = await _read_until_settled(fetch, metered, session.study.plan.limits)
     before = list(session.store.rows(Call, trial_id=trial.id))
     calls = [
         Call(id=f"{trial.id}-{number}", trial_id=trial.id, source="ledger", usage=[usage])
@@ -88,7 +87,7 @@ async def settle_unread_ledgers(session: Session, hooks: Hooks, **only: str) -> 
 
 
 async def _read_until_settled(
-    fetch: Callable[[], Awaitable[str]], metered: Tokens, limits: Limits
+    fetch: Callable[[], Awaitable[str]], metered: Sequence[Call], limits: Limits
 ) -> tuple[list[Usage], Fault | None]:
     """Read until the ledger covers what the client saw and has stopped changing, or the time is up."""
     usages: list[Usage] = []
@@ -134,9 +133,7 @@ def _parse(output: str) -> list[Usage]:
     return usages
 
 
-def _shortfall(usages: list[Usage], metered: Tokens) -> Fault | None:
-    listed = sum((usage.tokens for usage in usages), Tokens()).by_class()
-    short = [f"{name} {listed[name]:,} of {seen:,}" for name, seen in metered.by_class().items() if listed[name] < seen]
-    if short:
+def _shortfall(usages: list[Usage], metered: Sequence[Call]) -> Fault | None:
+    if short := ledger_shortfall((usage.tokens for usage in usages), metered):
         return Fault(InvalidReason.LEDGER_BELOW_CLIENT, f"The ledger lacks tokens the client saw: {', '.join(short)}.")
     return None

@@ -19,7 +19,7 @@ from paircost.runner.fingerprint import digest_of, starting_texts
 from paircost.runner.freeze import LocalFreeze
 from paircost.runner.orders import Order, Outcome, Terms
 from paircost.runner.proof import ArmProof
-from paircost.runner.rules import Fault, fault_on_the_wire
+from paircost.runner.rules import Fault, cost_basis_of, fault_on_the_wire, turns_of
 from paircost.runner.stage import staged_routes
 from paircost.trial.agent_run import AgentRun, run_agent
 from paircost.trial.bench import Bench
@@ -113,7 +113,7 @@ def _write_down(trial: Trial, line: Line, ran: AgentRun, proof: ArmProof, folder
     else:
         trial.ending = "timeout" if ran.ended.timed_out else "exited"
     trial.exit_code, trial.duration_s = ran.ended.code, ran.duration_s
-    trial.turns = sum(call.state is CallState.COMPLETE for call in line.calls)
+    trial.turns = turns_of(line.calls)
     trial.claimed, trial.claimed_distance = claim_in(folder.answer)
     trial.sessions, trial.client_version = ran.log.sessions, ran.log.version
     trial.treatment_uses = {name: ran.log.uses[name] for name in proof.own}
@@ -123,14 +123,9 @@ def _write_down(trial: Trial, line: Line, ran: AgentRun, proof: ArmProof, folder
 
 def _choose_cost(trial: Trial, line: Line, arm: Arm) -> None:
     """A cost that rests on a ledger stays unknown until the ledger is read."""
-    if arm.cost_basis == "ledger" and trial.ledger:
-        trial.cost_basis = "ledger"
-    elif arm.cost_basis == "client" and trial.client_cost_usd is not None and trial.ending == "exited":
-        trial.cost_basis, trial.cost_usd = "client", trial.client_cost_usd
-    else:
-        trial.cost_usd = trial.meter_cost_usd
-    if trial.meter_cost_usd is None or not (line.calls or arm.free):
-        trial.cost_usd = None
+    trial.cost_basis = cost_basis_of(trial, arm, ran_hooks=trial.ledger is not None)
+    if trial.meter_cost_usd is not None and (line.calls or arm.free):
+        trial.cost_usd = getattr(trial, f"{trial.cost_basis}_cost_usd")
     if all(call.state is CallState.REFUSED for call in line.calls):
         trial.ledger = None
 
