@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` stays quick."""
 
+import atexit
+import gc
 import sys
 from errno import EDQUOT, ENOSPC
 from typing import Annotated
@@ -24,8 +26,11 @@ from paircost.cli import (
     trials,
     verify,
 )
+from paircost.cli.numerics import use_one_blas_thread
 from paircost.errors import BadInputError, PaircostError, StoppedEarlyError
 from paircost.tabular.printable import write_as_utf8
+
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -64,15 +69,21 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     _version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
     """Does this change make my coding agent cheaper without making it worse?"""
+    if context.invoked_subcommand not in ("run", "grind", "meter", "tasks"):  # their children inherit the environment
+        use_one_blas_thread()
 
 
 def main() -> None:
     write_as_utf8(sys.stdout)
+    # Most objects are made by imports and stay. Searching them for garbage costs a seventh of a short command.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="paircost")
     except PaircostError as error:

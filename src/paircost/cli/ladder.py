@@ -1,7 +1,6 @@
 """`paircost ladder`."""
 
 import json
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -45,8 +44,6 @@ def ladder(
     input_share: InputShareOption = None,
 ) -> None:
     """Find the order of arms with the lowest cost per success."""
-    # Before NumPy loads. A fit's products are small, and on a busy machine its threads only wait for each other.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from paircost.analysis.ladder import study
     from paircost.plan.ladder import ladder_text, read_ladder
     from paircost.report.ladder import ladder_blocks, ladder_json

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from paircost.cli.numerics import use_one_blas_thread
 from paircost.cli.plan_options import (
     ClusterOption,
     DeadlineOption,
@@ -66,6 +67,7 @@ def run_and_report(plan: Path, options: "RunOptions") -> None:
         so_far = f"\nWhat has run so far: paircost report {folder.path}" if folder.has_trials else ""
         raise StoppedEarlyError(f"{mark}{error}{so_far}") from None
 
+    use_one_blas_thread()
     from paircost.report.terminal import print_report
 
     print_report(write_result(folder))

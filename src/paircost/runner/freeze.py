@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Mapping
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
 from paircost.errors import BadInputError, FreezeBrokenError, some
 from paircost.plan.files import digest, git
 from paircost.plan.schema import Freeze
@@ -53,6 +51,8 @@ class DeployedFreeze:
             changed = (await in_thread(lambda: git(repo, *compare, "--"))).split("\0")[:-1]
         except BadInputError as error:
             raise FreezeBrokenError(f"{broken}, and the two cannot be compared. Fetch in {repo}. {error}") from None
+        from pathspec import GitIgnoreSpec
+
         ignored = GitIgnoreSpec.from_lines(self._freeze.ignore)
         if outside := [path for path in changed if not ignored.match_file(path)]:
             raise FreezeBrokenError(f"{broken}. They differ outside `ignore` in: {some(outside, 20)}.")
