@@ -19,8 +19,8 @@ from paircost.runner.benches import wants_sandbox
 from paircost.runner.locking import checked_lock, refuse_other_lock
 from paircost.runner.session import open_session
 from paircost.runner.workers import for_each
+from paircost.trial.changes import Changes
 from paircost.trial.gates import score_trial
-from paircost.trial.workspace import Changes
 
 _CHANGES = TypeAdapter(Changes)
 

@@ -8,8 +8,6 @@ from paircost.trial.changes import Changes, apply_changes, save_changes
 from paircost.trial.sandbox.toolchains import Toolchains
 from paircost.trial.working_copy import HOME, TEMPORARY, WORK, Source, WorkingCopy
 
-__all__ = ["Changes", "Workspace"]
-
 
 class Workspace:
     """The agent and then the gates use the same paths, so that an absolute path in the work still holds."""
