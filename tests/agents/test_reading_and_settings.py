@@ -4,6 +4,7 @@ import json
 import tempfile
 import tomllib
 from pathlib import Path
+from typing import get_args
 
 import pytest
 from hypothesis import given, settings
@@ -11,10 +12,11 @@ from hypothesis import strategies as st
 
 from paircost.agents import AGENTS
 from paircost.agents.base import Equipment, Setting
-from paircost.agents.environment import is_reserved
+from paircost.agents.reserved import is_reserved
 from paircost.errors import BadInputError
 from paircost.meter.line import Line
 from paircost.meter.routes import OWN_APIS, Route
+from paircost.plan.agent_names import AgentName
 from paircost.plan.schema import Arm, McpServer
 
 each_client = pytest.mark.parametrize("name", ["codex", "gemini", "opencode"])
@@ -176,3 +178,7 @@ def test_a_key_that_a_client_would_ignore_is_refused(project, name, key, value):
 def test_an_arm_cannot_move_a_clients_home_but_can_add_settings():
     assert all(map(is_reserved, ("CODEX_HOME", "GEMINI_CLI_HOME", "XDG_CONFIG_HOME", "GOOGLE_GENAI_USE_VERTEXAI")))
     assert not is_reserved("OPENCODE_CONFIG_CONTENT")
+
+
+def test_every_name_that_a_plan_may_give_has_an_agent():
+    assert set(get_args(AgentName)) == set(AGENTS)

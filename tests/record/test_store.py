@@ -8,7 +8,7 @@ import pytest
 from paircost.errors import BadInputError
 from paircost.record import store as store_module
 from paircost.record.folder import ResultsFolder
-from paircost.record.recording import open_recording, read_recording, requests_ok
+from paircost.record.recording import open_recording, recording_of, requests_ok
 from paircost.record.rows import Attempt, Call, CallState, Score, Start, Trial
 from paircost.record.store import Store
 
@@ -62,7 +62,8 @@ def test_interleaved_trials_get_their_own_calls_and_scores_from_disk_and_from_me
             one, other = recording.each_trial()
     assert (one.attempt, one.calls, one.score) == (attempts[1], calls[::2], None)
     assert (other.calls, other.first_score, other.score) == (calls[1::2], scores[0], scores[2])
-    assert read_recording(folder).trials[1] == other
+    with Store(folder.record) as store:
+        assert recording_of(store).trials[1] == other
 
 
 def test_a_trial_without_its_attempt_is_named_as_damage(tmp_path):

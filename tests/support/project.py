@@ -14,7 +14,8 @@ from typer.testing import CliRunner
 
 from paircost.cli import app
 from paircost.record.folder import ResultsFolder
-from paircost.record.recording import read_recording
+from paircost.record.recording import recording_of
+from paircost.record.store import Store
 
 REAL_KEY = "made-up-real-key-7f3a9c"
 RATES = {"input": 2, "output": 10, "cache_read": 0.2, "cache_write_5m": 2.5, "cache_write_1h": 4}
@@ -169,7 +170,9 @@ class Project:
         return read_json("report", self.path / (folder or self.results))
 
     def recording(self, folder=None):
-        return read_recording(ResultsFolder(folder or self.results))
+        folder = ResultsFolder(folder or self.results)
+        with Store(folder.record) as store, store.snapshot():
+            return recording_of(store, folder)
 
     def reasons(self):
         return [attempt.invalid_reason for attempt in self.recording().attempts]

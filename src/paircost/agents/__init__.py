@@ -7,8 +7,9 @@ from paircost.agents.command import AnyCommand
 from paircost.agents.gemini import Gemini
 from paircost.agents.opencode import OpenCode
 from paircost.agents.shell import Shell
+from paircost.plan.agent_names import AgentName
 
-AGENTS: dict[str, Agent] = {
+AGENTS: dict[AgentName, Agent] = {
     "claude-code": ClaudeCode(),
     "codex": Codex(),
     "gemini": Gemini(),

@@ -73,6 +73,7 @@ class Agent(ABC):
     vendor: ClassVar[Vendor | None] = None  # whose API it calls when the model's name does not say
     accepts: ClassVar[frozenset[str]] = frozenset()  # the optional keys of an arm that it can honour
     efforts: ClassVar[tuple[str, ...] | None] = None
+    reserved: ClassVar[tuple[str, ...]] = ()  # variables that would move its home, or take it off the meter
 
     def check(self, arm: Arm) -> None:  # noqa: B027
         """Refuse an arm that this client would not run as it is written."""

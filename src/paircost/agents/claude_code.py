@@ -16,6 +16,7 @@ class ClaudeCode(Agent):
     vendor = "anthropic"
     accepts = frozenset({"effort", "cache_ttl", "args", "plugins", "mcp_servers", "skills", "instructions"})
     efforts = ("low", "medium", "high", "xhigh", "max")  # on any other, the client warns and uses its default
+    reserved = ("CLAUDE_CONFIG_DIR", "CLAUDE_CODE_USE_FOUNDRY")
 
     def cache_ttl(self, setting: Setting) -> str:
         """Pinned, since a subscription that runs into credits would otherwise change it in mid-run."""

@@ -1,6 +1,5 @@
 """Codex CLI, in exec mode."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,6 +9,7 @@ from paircost.agents.configured import ConfiguredClient
 from paircost.agents.environment import openai_url
 from paircost.agents.first_request import Offer, servers_with_tools, system_text, tool_names
 from paircost.meter.wire.base import Json, table, text
+from paircost.plan.toml_file import toml_value
 
 _LISTED_SKILL = re.compile(r"^- .*\(file: .*/([^/\n]+)/SKILL\.md\)$", re.MULTILINE)
 _DEFERRED_SERVER = re.compile(r"^- (mcp__\w+)", re.MULTILINE)
@@ -30,6 +30,7 @@ class Codex(ConfiguredClient):
     install = "npm install -g @openai/codex"
     vendor = "openai"
     efforts = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent")
+    reserved = ("CODEX_HOME",)
     folder = ".codex"
     instruction_file = "AGENTS.md"
     session_field = "thread_id"
@@ -52,7 +53,7 @@ class Codex(ConfiguredClient):
             "model_providers": {"paircost": provider},
             "mcp_servers": servers,
         }
-        lines = [f"{key} = {_toml(value)}\n" for key, value in settings.items() if value is not None]
+        lines = [f"{key} = {toml_value(value)}\n" for key, value in settings.items() if value is not None]
         (folder / "config.toml").write_text("".join(lines), encoding="utf-8")
 
     def launch(self, setting: Setting, prompt: str, session: str | None) -> Launch:
@@ -87,10 +88,3 @@ class Codex(ConfiguredClient):
 
 def _prefix(server: str) -> str:
     return f"mcp__{re.sub(r'[^A-Za-z0-9_]', '_', server)}__"
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_toml(key)} = {_toml(inner)}" for key, inner in value.items()) + "}"
-    # JSON's strings, lists and booleans are TOML too, but for this one control character.
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -3,12 +3,6 @@
 from paircost.meter.line import Line
 from paircost.meter.routes import SUBSCRIPTION_VARIABLE
 
-_HOMES = (
-    *("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"),
-    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "OPENCODE_CONFIG_DIR", "OPENCODE_DB"),
-)
-_OTHER_ROUTES = ("CLAUDE_CODE_USE_FOUNDRY", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_GCA", SUBSCRIPTION_VARIABLE)
-
 
 def openai_url(meter_url: str, line: Line) -> str:
     return meter_url if line.routes["openai"].versioned else f"{meter_url}/v1"
@@ -32,15 +26,3 @@ def meter_variables(meter_url: str, line: Line) -> dict[str, str]:
         "GOOGLE_GEMINI_BASE_URL": meter_url,
         "GEMINI_API_KEY": line.key,
     }
-
-
-def is_reserved(variable: str) -> bool:
-    """Whether setting this variable in an arm would take a client off the meter, or out of its fresh home."""
-    return (
-        variable.startswith(("PAIRCOST_", "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX"))
-        or variable in (*_HOMES, *_OTHER_ROUTES)
-        or (
-            variable.startswith(("ANTHROPIC_", "OPENAI_", "GEMINI_", "GOOGLE_GEMINI_"))
-            and variable.endswith(("_BASE_URL", "_API_BASE", "_API_KEY", "_AUTH_TOKEN"))
-        )
-    )

@@ -24,6 +24,7 @@ class Gemini(ConfiguredClient):
     install = "npm install -g @google/gemini-cli"
     vendor = "gemini"
     efforts = ("minimal", "low", "medium", "high")
+    reserved = ("GEMINI_CLI_HOME", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_GCA")
     folder = ".gemini"
     instruction_file = "GEMINI.md"
     session_field = "session_id"

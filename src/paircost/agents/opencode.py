@@ -27,6 +27,7 @@ class OpenCode(ConfiguredClient):
     install = "npm install -g opencode-ai"
     vendor = "openai"
     efforts = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+    reserved = ("OPENCODE_CONFIG_DIR", "OPENCODE_DB")
     folder = ".config/opencode"
     instruction_file = "AGENTS.md"
     session_field = "sessionID"

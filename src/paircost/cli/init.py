@@ -5,11 +5,12 @@ import os
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from paircost.errors import BadInputError
+from paircost.plan.agent_names import ClientName
 
 _ASKED = {
     "against": "The other model",
@@ -28,10 +29,7 @@ def init(
     instructions: Annotated[str | None, typer.Option(metavar="FILE", help="With and without this file.")] = None,
     gateway: Annotated[str | None, typer.Option(metavar="URL", help="Through this gateway, and direct.")] = None,
     noise: Annotated[bool, typer.Option("--noise", help="Compare an arm with itself, to measure noise.")] = False,
-    agent: Annotated[
-        Literal["claude-code", "codex", "gemini", "opencode", "shell"] | None,
-        typer.Option(help="The client of both arms. Default: claude-code."),
-    ] = None,
+    agent: Annotated[ClientName | None, typer.Option(help="The client of both arms. Default: claude-code.")] = None,
     model: Annotated[str | None, typer.Option("--model", metavar="MODEL", help="The baseline's model.")] = None,
     workload: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A built-in workload. Repeatable. Default: edit and log.")

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from paircost.errors import suggest
+from paircost.plan.agent_names import AgentName
 from paircost.plan.design import Design
 from paircost.plan.fields import (
     MOST_PAIRS,
@@ -46,7 +47,7 @@ class McpServer(Table):
 
 
 class Arm(Table):
-    agent: Literal["claude-code", "codex", "gemini", "opencode", "shell", "command"]
+    agent: AgentName
     model: Text | None = None
     effort: Text | None = None
     cache_ttl: Literal["5m", "1h"] | None = None

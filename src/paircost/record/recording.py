@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import date
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from typing import Any, Protocol
@@ -50,6 +51,15 @@ def trial_spend(calls: Iterable[Call], *, interrupted: bool = False) -> Spend:
             recorded += call.held_usd if interrupted or call.state is CallState.PENDING else call.cost_usd
             held += call.held_usd
     return Spend(max(certain, ledger), max(recorded, ledger), max(held, ledger))
+
+
+def held_on(day: date, calls: Iterable[Call]) -> Decimal:
+    """What the calls of one local day count for against a cap."""
+    by_trial = defaultdict(list)
+    for call in calls:
+        if call.created_at.astimezone().date() == day:
+            by_trial[call.trial_id].append(call)
+    return sum((trial_spend(each).held for each in by_trial.values()), Decimal(0))
 
 
 def requests_ok(calls: Iterable[Call]) -> tuple[int, int]:
@@ -156,11 +166,6 @@ def open_recording(folder: ResultsFolder) -> Iterator[Recording]:
         yield Recording(store, folder)
 
 
-def read_recording(folder: ResultsFolder) -> Recording:
-    """The whole record, in memory."""
-    with Store(folder.record) as store, store.snapshot():
-        return recording_of(store, folder)
-
-
 def recording_of(tables: Tables, folder: ResultsFolder | None = None) -> Recording:
+    """The whole record, in memory."""
     return Recording(_Copy(tables), folder)

@@ -8,8 +8,8 @@ from paircost.record.folder import ResultsFolder
 from paircost.record.recording import open_recording
 from paircost.report.blocks import Block, Heading, Paragraph, Table
 from paircost.report.figures import NONE, dollars
+from paircost.report.grind_status import grind_status
 from paircost.report.model import FORMAT_VERSION, REHEARSAL
-from paircost.runner.grind.status import grind_status
 from paircost.tabular.formulas import guard
 
 _BACKLOG_SHOWN = 20

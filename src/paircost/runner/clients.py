@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from paircost.agents import AGENTS
-from paircost.agents.environment import is_reserved
+from paircost.agents.reserved import is_reserved
 from paircost.errors import BadInputError
 from paircost.plan.study import Study
 from paircost.trial.workspace import Workspace

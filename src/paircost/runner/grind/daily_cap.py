@@ -1,21 +1,12 @@
 """A cap for each calendar day, held by the same reserves as the whole cap."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from datetime import date
 from decimal import Decimal
 
 from paircost.meter.budget import Budget
-from paircost.record.recording import trial_spend
+from paircost.record.recording import held_on
 from paircost.record.rows import Call
-
-
-def held_on(day: date, calls: Iterable[Call]) -> Decimal:
-    by_trial = defaultdict(list)
-    for call in calls:
-        if call.created_at.astimezone().date() == day:
-            by_trial[call.trial_id].append(call)
-    return sum((trial_spend(each).held for each in by_trial.values()), Decimal(0))
 
 
 class DailyCap:

@@ -9,11 +9,11 @@ from functools import partial
 from itertools import count
 
 from paircost.errors import StoppedEarlyError
+from paircost.plan.climb import climbs_of
 from paircost.plan.ladder import Ladder, Rung
 from paircost.plan.tasks import Task
 from paircost.record.rows import Attempt, Call, Draft, Requeue, Score, Trial
 from paircost.runner.grind.banking import Banker
-from paircost.runner.grind.climb import climbs_of
 from paircost.runner.grind.daily_cap import DailyCap
 from paircost.runner.grind.handover import with_draft
 from paircost.runner.grind.pace import POLL_S, Pace

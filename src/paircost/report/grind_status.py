@@ -9,13 +9,12 @@ from operator import itemgetter
 from pathlib import Path
 from typing import TypedDict
 
+from paircost.plan.climb import Climb, climbs_of, nearness
 from paircost.plan.ladder import Ladder
 from paircost.plan.lock import Lock
 from paircost.record.folder import ResultsFolder
-from paircost.record.recording import Recording
+from paircost.record.recording import Recording, held_on
 from paircost.record.rows import Draft
-from paircost.runner.grind.climb import Climb, climbs_of, nearness
-from paircost.runner.grind.daily_cap import held_on
 
 
 class RungStatus(TypedDict):
