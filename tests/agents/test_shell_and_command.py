@@ -2,6 +2,7 @@
 
 import json
 
+from paircost.agents import shell_loop
 from paircost.rehearsal.script import Script
 
 
@@ -41,3 +42,9 @@ def test_a_command_gets_its_prompt_as_text_and_is_told_when_to_resume(project):
         assert (first["PAIRCOST_MODEL"], first["PAIRCOST_EFFORT"]) == ("test-model", "low")
         assert first["OPENAI_API_KEY"] == first["GEMINI_API_KEY"] == first["PAIRCOST_METER_KEY"]
         assert not {"USERS_OWN", "TEST_KEY"} & set(first)
+
+
+def test_the_shell_agent_gives_a_commands_status_and_stops_one_that_runs_on(monkeypatch):
+    assert shell_loop.run_command("echo out; exit 3") == "out\n\n[exit status 3]"
+    monkeypatch.setattr(shell_loop, "COMMAND_TIMEOUT_S", 0.1)
+    assert shell_loop.run_command("sleep 60") == "\n[stopped after 0.1 seconds]"

@@ -1,15 +1,23 @@
 """The built-in agent's program. It runs on its own in the trial, so it uses the standard library alone."""
 
+import gc
+import sys
+
+if __name__ == "__main__":
+    # Starting is most of a rehearsed trial. The meter speaks plain HTTP, and imports make no garbage.
+    sys.modules["ssl"] = None  # type: ignore[assignment]
+    gc.disable()
+
 import http.client
 import json
 import os
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
+from threading import Thread
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -105,9 +113,11 @@ def run_command(command: str) -> str:
             stderr=output,
             start_new_session=True,
         )
-        try:
-            ending = f"exit status {process.wait(COMMAND_TIMEOUT_S)}"
-        except subprocess.TimeoutExpired:
+        waiter = Thread(target=process.wait, daemon=True)  # with a time limit of its own, `wait` polls
+        waiter.start()
+        waiter.join(COMMAND_TIMEOUT_S)
+        ending = f"exit status {process.returncode}"
+        if waiter.is_alive():
             os.killpg(process.pid, signal.SIGKILL)
             ending = f"stopped after {COMMAND_TIMEOUT_S} seconds"
         half = LONGEST_OUTPUT_BYTES // 2
@@ -121,4 +131,6 @@ def run_command(command: str) -> str:
 
 
 if __name__ == "__main__":
+    gc.freeze()
+    gc.enable()
     main()
