@@ -3,7 +3,8 @@
 import pytest
 
 from paircost.errors import BadInputError
-from paircost.plan.lock import differences, make_lock
+from paircost.plan.amendments import differences
+from paircost.plan.lock import make_lock
 from paircost.plan.study import load_study
 
 

@@ -11,6 +11,8 @@ Stopping = Literal["fixed", "sequential"]
 Percent = Annotated[float, Field(strict=True, gt=0, lt=100)]
 Spread = Annotated[float, Field(strict=True, ge=0, le=1_000)]
 
+ANALYSIS_KEYS = {"interval", "stopping", "success_margin_pct", "equivalence_margin_pct"}
+
 
 class Design(Table):
     pairs: Annotated[Count, Field(ge=1)] = 12

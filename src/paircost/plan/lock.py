@@ -1,7 +1,7 @@
 """The lock: a plan, its tasks, files, prices and clients under one hash."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -11,7 +11,7 @@ from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer
 
 from paircost.errors import BadInputError
 from paircost.plan.files import digest
-from paircost.plan.public_lock import Json, hash_of, new_salt, public_form, stand_in, withheld_changes
+from paircost.plan.public_lock import Json, hash_of, new_salt, public_form, stand_in
 from paircost.plan.schema import Plan
 from paircost.plan.study import Study
 from paircost.plan.toml_file import validated
@@ -21,7 +21,6 @@ from paircost.pricing.library import list_price
 from paircost.record.rows import now
 
 FORMAT_VERSION = 1
-_LONGEST_VALUE_SHOWN = 200
 
 
 class Amendment(BaseModel):
@@ -91,55 +90,12 @@ def make_lock(study: Study, clients: Mapping[str, str], earlier: Lock | None = N
     ).sealed()
 
 
-def amended(earlier: Lock, current: Lock, reason: str, pairs_before: int) -> Lock:
-    changes = _amendable_differences(earlier, current)
-    if not changes:
-        raise BadInputError("The plan and its files match their lock, so there is nothing to amend.")
-    amendment = Amendment(
-        at=now(), reason=reason, changes=changes, previous_hash=earlier.hash, pairs_before=pairs_before
-    )
-    history = {
-        "amendments": [*earlier.amendments, amendment],
-        "earlier_versions": [*earlier.earlier_versions, public_form(earlier.model_dump(mode="json"))],
-    }
-    return current.model_copy(update=history).sealed()
-
-
 def from_public_form(public: Json, changes: Sequence[list[str]] = ()) -> Lock:
     """A lock to analyse by, and never to run. `changes` are those of each amendment, where they are known."""
     lock = Lock.model_validate(stand_in(public))
     for amendment, own in zip(lock.amendments, changes, strict=False):
         amendment.changes = own
     return lock
-
-
-def public_differences(before: Json, after: Json) -> list[str]:
-    """What an amendment changed, as anyone can see it from the public forms on its two sides."""
-    earlier, later = from_public_form(before), from_public_form(after)
-    cards = [lock.model_dump(include={"prices"})["prices"] for lock in (earlier, later)]
-    kept = [{model: each[model] for model in cards[0] if model in cards[1]} for each in cards]
-    withheld = withheld_changes(before["plan"], after["plan"])
-    return list(dict.fromkeys([*_amendable_differences(earlier, later), *_changes("prices", *kept), *withheld]))
-
-
-def _amendable_differences(earlier: Lock, current: Lock) -> list[str]:
-    return [*differences(earlier, current), *_changes("clients", earlier.clients, current.clients)]
-
-
-def differences(locked: Lock, current: Lock) -> list[str]:
-    changes = list(_changes("", locked.plan.model_dump(), current.plan.model_dump()))
-    if not changes and locked.plan.arm_order != current.plan.arm_order:
-        changes.append(f"arms: the order is now {', '.join(current.plan.arm_order)}")
-    for name in sorted(locked.tasks.keys() & current.tasks.keys()):
-        if locked.tasks[name] != current.tasks[name]:
-            counts = f"{len(locked.tasks[name])} → {len(current.tasks[name])} tasks"
-            changes.append(f"workloads.{name}.tasks: the pool's rows changed ({counts})")
-    for name in sorted(locked.files.keys() | current.files.keys()):
-        if name not in current.files or name not in locked.files:
-            changes.append(f"{name}: {'now' if name in current.files else 'no longer'} used")
-        elif locked.files[name] != current.files[name]:
-            changes.append(f"{name}: its content changed")
-    return changes
 
 
 def read_lock(path: Path) -> Lock | None:
@@ -193,20 +149,3 @@ def _prices(plan: Plan, kept: Mapping[str, PriceCard], on: date) -> dict[str, Pr
                 "and a run has one price for each model name. Use names that differ."
             )
     return {**listed, **plan.prices}
-
-
-def _changes(key: str, before: object, after: object) -> Iterator[str]:
-    if isinstance(before, dict) and isinstance(after, dict):
-        for name in dict.fromkeys([*before, *after]):
-            yield from _changes(f"{key}.{name}".lstrip("."), before.get(name), after.get(name))
-    elif isinstance(before, dict) or isinstance(after, dict):
-        yield f"{key}: {'added' if before is None else 'removed'}"
-    elif before != after:
-        yield f"{key}: {show_value(before)} → {show_value(after)}"
-
-
-def show_value(value: object, *, shortened: bool = True) -> str:
-    if value is None:
-        return "not set"
-    text = json.dumps(value, default=str, ensure_ascii=False) if isinstance(value, str | list | dict) else str(value)
-    return text if not shortened or len(text) <= _LONGEST_VALUE_SHOWN else f"{text[:_LONGEST_VALUE_SHOWN]}…"

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from paircost.plan.design import ANALYSIS_KEYS
 from paircost.report.blocks import Block, Heading, Paragraph
 
 if TYPE_CHECKING:  # it brings in numpy, which those who only draw blocks do not need
@@ -50,9 +51,7 @@ class Report:
             "exploratory": bool(analysis.departures),
             "baseline": analysis.baseline,
             "metric": analysis.metric,
-            **analysis.design.model_dump(
-                include={"interval", "stopping", "success_margin_pct", "equivalence_margin_pct"}
-            ),
+            **analysis.design.model_dump(include=ANALYSIS_KEYS),
             "comparisons": analysis.comparisons,
             "pooled": analysis.pooled,
             "arms": analysis.arms,

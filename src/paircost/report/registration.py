@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from paircost.plan.lock import Lock, show_value, write_lock
+from paircost.plan.amendments import show_value
+from paircost.plan.lock import Lock, write_lock
 from paircost.plan.schema import Plan, Workload
 from paircost.plan.study import Study
 from paircost.pricing.tokens import TOKEN_CLASSES

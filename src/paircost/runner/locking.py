@@ -6,8 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from paircost.errors import BadInputError, FreezeBrokenError, some
+from paircost.plan.amendments import amended, differences
 from paircost.plan.files import git
-from paircost.plan.lock import Lock, amended, differences, make_lock, read_lock
+from paircost.plan.lock import Lock, make_lock, read_lock
 from paircost.plan.schema import Plan
 from paircost.plan.study import Study
 from paircost.record.folder import ResultsFolder

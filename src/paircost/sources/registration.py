@@ -5,11 +5,10 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel, PositiveInt
 
-from paircost.plan.design import Design
+from paircost.plan.design import ANALYSIS_KEYS, Design
 from paircost.plan.schema import Plan
 
 REGISTRATION_COLUMN = "paircost_plan"
-_ANALYSIS_KEYS = {"interval", "stopping", "success_margin_pct", "equivalence_margin_pct"}
 
 
 class PlannedSize(NamedTuple):
@@ -36,7 +35,7 @@ class Registration(BaseModel):
     def cell(self, workload: str) -> str:
         """What a row of this workload holds in the column."""
         own = self.model_copy(update={"sizes": {workload: self.sizes[workload]} if workload in self.sizes else {}})
-        include = {"format_version": True, "baseline": True, "design": _ANALYSIS_KEYS, "sizes": True}
+        include = {"format_version": True, "baseline": True, "design": ANALYSIS_KEYS, "sizes": True}
         return own.model_dump_json(include=include, exclude_none=True)  # type: ignore[arg-type]
 
     @classmethod

@@ -6,8 +6,9 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
+from paircost.plan.amendments import public_differences
 from paircost.plan.fields import MOST_PAIRS
-from paircost.plan.lock import FORMAT_VERSION, Lock, from_public_form, public_differences
+from paircost.plan.lock import FORMAT_VERSION, Lock, from_public_form
 from paircost.plan.public_lock import Json, hash_of, is_withheld, public_form
 from paircost.record.recording import Recording, recording_of
 from paircost.record.rows import Attempt, Call, LatePrice, Row, Score, Start, Trial
