@@ -2,14 +2,20 @@
 
 import asyncio
 import signal
+import time
 from collections import Counter
 from contextlib import contextmanager
 from decimal import Decimal
 
 import psutil
+import pytest
+from cluster.dask_cluster import DaskCluster
 from distributed import Client
 from support.project import wait_for
 from support.upstream import message
+
+from paircost.errors import StoppedEarlyError
+from paircost.runner.cluster import roster
 
 # The second trial of a pair goes on calling for as long as the provider asks it to.
 SPENDER = """
@@ -87,6 +93,40 @@ def test_a_killed_worker_and_then_a_killed_coordinator_double_no_pair(project, c
     assert_every_call_was_booked(project)
     project.cli("publish", project.results, "bundle")
     project.cli("verify", "bundle")
+
+
+def test_a_shutdown_that_reaches_the_agent_first_is_no_failure_and_a_lost_scheduler_is_named(project, tmp_path_factory):
+    provider = Provider(project)
+    project.plan(design={"concurrency": 2}, limits={"trial_cap_usd": 1})
+    with DaskCluster(tmp_path_factory.getbasetemp()) as cluster:
+        cluster.add_workers(2)
+        with running_on(cluster, project) as coordinator:
+            ended, other = provider.wait_for_second_trials()
+            psutil.Process(provider.calls_of(ended)[0]["pid"]).terminate()
+            time.sleep(0.5)
+            cluster.workers[ended.attempt.worker].terminate()
+            wait_for(lambda: any(each.detail for each in project.recording().attempts))
+            cluster.scheduler.kill()
+            said = coordinator.communicate(timeout=60)[1]
+        wait_for(lambda: not psutil.pid_exists(provider.calls_of(other)[0]["pid"]), 10)
+    assert project.reasons() == ["interrupted"] * 2
+    assert coordinator.returncode == 3 and "The scheduler was lost" in said and "Traceback" not in said
+
+
+def test_pairs_wait_for_a_new_worker_together_and_not_in_turn(monkeypatch):
+    monkeypatch.setattr(roster, "NEXT_WORKER_S", 0.01)
+    notes = []
+
+    async def sit(workers):
+        with pytest.raises(StoppedEarlyError, match="No worker is left"):
+            async with workers.seat():
+                pass
+
+    async def three_pairs():
+        await asyncio.gather(*map(sit, [roster.Roster(notes.append)] * 3))
+
+    asyncio.run(three_pairs())
+    assert len(notes) == 1
 
 
 def test_the_agent_of_a_worker_that_was_given_up_lives_on_and_cannot_spend(project, cluster):

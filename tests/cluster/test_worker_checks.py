@@ -14,18 +14,26 @@ CLIENT = '#!/bin/sh\n[ "$1" = --version ] && echo {version} && exit\nexit 1\n'
     ("changes", "said"),
     [
         ({"arms": {"new": {"key_env": "ONLY_HERE"}}}, "the variable ONLY_HERE is not set"),
-        ({"workloads": {"fix": {"gates": [{"name": "done", "run": "only-here"}]}}}, "The gates need only-here"),
         ({"workloads": {"fix": {"dependencies": ["../bin"]}}}, "must be at the same path on each worker"),
+        ({"workloads": {"fix": {"oracle": "link"}}, "arms": {"new": {"expose": ["data"]}}}, "there is no /"),
     ],
-    ids=["key", "gate's program", "dependencies"],
+    ids=["key", "dependencies", "an exposed folder with an oracle in it"],
 )
 def test_what_the_workers_lack_is_named_before_any_call(project, cluster, changes, said):
-    program = project.write("../bin/only-here", "#!/bin/sh\n")
-    project.env |= {"ONLY_HERE": "another-made-up-key", "PATH": f"{program.parent}:{project.env['PATH']}"}
+    project.write("../bin/only-here", "#!/bin/sh\n")
+    (project.path / "link").symlink_to(project.write("data/answers/test.sh", "true\n").parent)
+    project.env |= {"ONLY_HERE": "another-made-up-key"}
     project.plan(**changes)
     complaint = project.run("--cluster", cluster.address, status=2).stderr
     assert "No worker can run this plan" in complaint and said in complaint
     assert not project.upstream.calls
+
+
+def test_a_worker_must_have_the_programs_and_files_that_a_gate_names(project, cluster):
+    program, expected = project.write("../bin/only-here", "#!/bin/sh\n"), project.write("../expected.txt", "yes")
+    project.env["PATH"] += f":{program.parent}"
+    project.plan(workloads={"fix": {"gates": [{"name": "done", "run": f"only-here && cmp done.txt {expected}"}]}})
+    assert f"The gates need {expected}, only-here," in project.run("--cluster", cluster.address, status=2).stderr
 
 
 def test_a_fixture_that_holds_a_workers_key_is_refused(project, cluster):

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -24,9 +24,9 @@ class Mirror:
     def of(self, path: Path) -> Path:
         return self.root / os.path.normpath(path).lstrip("/")
 
-    def study(self, study: Study) -> Study:
-        """Without hooks or a grind's check, which run on the coordinator."""
-        arms = {name: self._arm(study, arm) for name, arm in study.plan.arms.items()}
+    def study(self, study: Study, sent: Collection[Path]) -> Study:
+        """Without hooks or a grind's check, which run on the coordinator. `sent` are the exposed paths that travel."""
+        arms = {name: self._arm(study, arm, sent) for name, arm in study.plan.arms.items()}
         plan = study.plan.model_copy(update={"arms": arms, "freeze": None, "grind": None})
         return Study(self.of(study.path), plan, {name: list(map(self.task, own)) for name, own in study.tasks.items()})
 
@@ -42,7 +42,7 @@ class Mirror:
             gates={name: self._invocation(gate) for name, gate in task.gates.items()},
         )
 
-    def _arm(self, study: Study, arm: Arm) -> Arm:
+    def _arm(self, study: Study, arm: Arm, sent: Collection[Path]) -> Arm:
         def words(argv: list[str]) -> list[str]:
             moves = self._moves(study.command(argv).scripts)
             return [moves.get(word, word) for word in argv]
@@ -59,7 +59,6 @@ class Mirror:
         for name, server in arm.mcp_servers.items():
             first, *rest = words([server.command, *server.args])
             servers[name] = server.model_copy(update={"command": first, "args": rest})
-        sent = travelling_exposures(study)
         return arm.model_copy(
             update={
                 **dict.fromkeys(("setup", "teardown", "ledger")),
@@ -91,15 +90,15 @@ class Mirror:
         return {str(script): str(self.of(script)) for script in scripts} | {sys.executable: self.python}
 
 
-def travelling_exposures(study: Study) -> list[Path]:
+def travelling_exposures(study: Study, hidden: Collection[Path]) -> list[Path]:
     """An exposed path travels if it is part of the plan's folder and holds nothing private. Others are installed."""
     exposed = dict.fromkeys(study.locate(each) for arm in study.plan.arms.values() for each in arm.expose)
-    private = [*study.private_paths, study.default_results, study.path] if exposed else []
-    return [
-        path
-        for path in exposed
-        if path.is_relative_to(study.folder) and not any(each.is_relative_to(path) for each in private)
-    ]
+    return [path for path in exposed if path.is_relative_to(study.folder) and not _holds_any(path, hidden)]
+
+
+def _holds_any(folder: Path, paths: Iterable[Path]) -> bool:
+    names = {folder, folder.resolve()}
+    return any(not names.isdisjoint((path, *path.parents)) for path in paths)
 
 
 def _installed(study: Study, relative: str) -> str:

@@ -15,7 +15,7 @@ from paircost.runner.cluster.link import Link
 from paircost.runner.cluster.mirror import Mirror, travelling_exposures
 from paircost.runner.cluster.parcels import accept_parcels, send_once
 from paircost.runner.cluster.remote_books import WorkerAccount
-from paircost.runner.cluster.station import Survey
+from paircost.runner.cluster.station import Survey, is_installed
 from paircost.runner.cluster.supplies import Depot, Supplies
 from paircost.runner.cluster.tunnel import fetch
 from paircost.runner.fleet import WorkerLostError
@@ -38,16 +38,18 @@ class RemoteSite:
         """Send what its clients need to start, and have it try them, its keys and its sandbox."""
         study = self._study
         mirror = self._mirror = Mirror(*await self.link.ask("introduce"))
-        exposed = travelling_exposures(study)
+        named = hidden_from_trials(study, results)
+        hidden = {*named, *map(Path.resolve, named)}  # the worker may not have the links that lead to them
+        exposed = travelling_exposures(study, hidden)
         refuse_key_in_files(study, exposed)
         for path in exposed:
             names = [name for name, _status in walk(path, NOT_CONTENT)] if path.is_dir() else None
             await send_once(self.link, path, scratch, mirror.of(path), names)
         for script in study.agent_scripts:
             await send_once(self.link, script, scratch, mirror.of(script))
-        moved, hidden = mirror.study(study), hidden_from_trials(study, results)
+        moved = mirror.study(study, exposed)
         survey: Survey = await self.link.ask(
-            "survey", moved, [*hidden, *map(mirror.of, hidden)], _gate_programs(moved), rehearsal
+            "survey", moved, [*hidden, *map(mirror.of, hidden)], _gates_need(moved), rehearsal
         )
         return survey
 
@@ -106,14 +108,14 @@ class RemoteSite:
             raise failed from None
 
 
-def _gate_programs(moved: Study) -> list[str]:
-    """Those that are installed here. A worker that lacks one would leave paid trials unscored."""
+def _gates_need(moved: Study) -> list[str]:
+    """Programs and files that are installed here. A worker that lacks one would fail good work, or not score it."""
     words = {
         word
         for tasks in moved.tasks.values()
         for task in tasks
         for gate in task.gates.values()
-        for word in gate.programs
+        for word in (*gate.programs, *map(str, gate.files))
         if Path(word) not in gate.scripts and (word.startswith("/") or "/" not in word)
     }
-    return sorted(filter(shutil.which, words))
+    return sorted(filter(is_installed, words))

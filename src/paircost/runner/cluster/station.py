@@ -1,7 +1,9 @@
 """A worker's part in one run: it proves itself fit, takes in the plan's files, and carries out orders."""
 
+import asyncio
 import os
 import shutil
+import signal
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
@@ -29,6 +31,10 @@ from paircost.runner.session import Tariffs
 from paircost.runner.this_machine import open_site, require_keys
 from paircost.trial.processes import in_thread, to_the_end
 from paircost.trial.trees import remove
+
+_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
+_KILLED = {code for number in _SIGNALS for code in (-number, 128 + number)}
+_SHUTDOWN_SHOWS_WITHIN_S = 5
 
 
 @dataclass(frozen=True)
@@ -63,15 +69,15 @@ class Station:
     async def introduce(self) -> tuple[Path, str]:
         return self._mirror, sys.executable
 
-    async def survey(self, study: Study, hidden: list[Path], gate_programs: list[str], rehearsal: bool) -> Survey:
+    async def survey(self, study: Study, hidden: list[Path], gates_need: list[str], rehearsal: bool) -> Survey:
         """`hidden` are the coordinator's paths too, in case the two machines do share a disk."""
         self._study = study
         study.folder.mkdir(parents=True, exist_ok=True)
         if not rehearsal:
             require_keys(study)
         refuse_key_in_plan(study)
-        if missing := [program for program in gate_programs if shutil.which(program) is None]:
-            raise BadInputError(f"The gates need {some(missing)}, which cannot be run there.")
+        if missing := [word for word in gates_need if not is_installed(word)]:
+            raise BadInputError(f"The gates need {some(missing)}, which it does not have.")
         clients = await in_thread(partial(ready_clients, study))
         private = [*hidden, *self._secret_files, self._mirror] if wants_sandbox(study, rehearsal=rehearsal) else None
         self._bench = await self._stack.enter_async_context(bench_in(self._scratch, study, self._digests, private))
@@ -105,7 +111,10 @@ class Station:
 
     async def run(self, order: Order) -> Outcome:
         try:
-            return await self._site.run(order)
+            outcome = await self._site.run(order)
+            if _was_killed(outcome):  # a machine that shuts down may signal the agent before the worker
+                await asyncio.sleep(_SHUTDOWN_SHOWS_WITHIN_S)
+            return outcome
         finally:
             await to_the_end(self._hand_in(order.trial.id))
 
@@ -127,3 +136,17 @@ class Station:
         if folder.exists() and not self._link.closed.done():
             await send_once(self._link, folder, self._scratch, trial_id)
         await self.remove(folder)
+
+
+def is_installed(word: str) -> bool:
+    """A program's name, or any file's full path."""
+    return os.path.isfile(word) if word.startswith("/") else shutil.which(word) is not None
+
+
+def _was_killed(outcome: Outcome) -> bool:
+    """The agent or a gate, and not by paircost itself."""
+    gates = outcome.score.gates if outcome.score else []
+    codes = {gate.exit_code for gate in gates if gate.note != "timed out"}
+    if outcome.trial.ending == "exited":
+        codes.add(outcome.trial.exit_code)
+    return bool(codes & _KILLED)

@@ -6,21 +6,35 @@ pair. Messages go through queues on the scheduler, encrypted from end to end, si
 
 import asyncio
 import logging
+import operator
+import pkgutil
 import secrets
+import warnings
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from distributed import Client, Queue
+from distributed.versions import VersionMismatchWarning
 from nacl.public import Box, PrivateKey, PublicKey
 
 from paircost.errors import BadInputError, StoppedEarlyError
 from paircost.runner.cluster.link import Link
-from paircost.runner.cluster.worker_task import LOOK_EVERY_S, PATIENCE_S, serve, versions
+from paircost.runner.cluster.worker_task import LOOK_EVERY_S, VERSIONS, serve
 from paircost.runner.fleet import WorkerLostError
 
 _TO_CONNECT_S = 10
+_PATIENCE_S = 60  # with the scheduler, and with a worker that is to start its task
+_TLS_ADVICE = (
+    "For tls://, set DASK_DISTRIBUTED__COMM__TLS__CA_FILE, DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT and "
+    "DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY to the files of a certificate that the scheduler accepts."
+)
+
+
+class SchedulerLostError(StoppedEarlyError):
+    pass
 
 
 @dataclass
@@ -42,27 +56,28 @@ class Switchboard:
         self._key = PrivateKey.generate()
         self._lines: dict[str, _Line] = {}  # by the key of the worker's task
 
-    async def operate(self, on_workers: Callable[[Mapping[str, int]], None]) -> StoppedEarlyError:
+    async def operate(self, on_workers: Callable[[Mapping[str, int]], None]) -> None:
         """Carry messages, and report each worker's threads, until the scheduler is lost."""
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._deliver())
                 group.create_task(self._watch(on_workers))
         except* Exception as errors:
-            cause = str(errors.exceptions[0]) or "It does not answer"
-        lost = StoppedEarlyError(f"The scheduler was lost. {cause.rstrip('.')}. The same command goes on from here.")
+            cause = _root_cause(errors.exceptions[0])
+        lost = SchedulerLostError(f"The scheduler was lost. {cause}. The same command goes on from here.")
         for line in self._lines.values():
             line.link.close(lost)
-        return lost
+        raise lost
 
     @asynccontextmanager
     async def link_to(self, worker: str) -> AsyncIterator[Link]:
         name, line = f"paircost-{secrets.token_hex(8)}", _Line(worker)
         outbox = await Queue(name, self._client)
         self._lines[name] = line
-        task = self._client.submit(
-            serve, name, self._inbox.name, bytes(self._key.public_key), key=name, workers=[worker], retries=0
-        )
+        # By name: a function that cannot be unpickled shuts a worker down, and the scheduler would need paircost too.
+        submit = partial(self._client.submit, workers=[worker], retries=0, pure=False)
+        entry = submit(pkgutil.resolve_name, f"{serve.__module__}:{serve.__name__}")
+        task = submit(operator.call, entry, name, self._inbox.name, bytes(self._key.public_key), key=name)
         helpers = [asyncio.create_task(each) for each in (_send(line, outbox), _close_when_ended(line, task))]
         try:
             yield line.link
@@ -72,6 +87,7 @@ class Switchboard:
             for helper in helpers:
                 helper.cancel()
             task.release()
+            entry.release()
             outbox.close()
             await line.link.wound_up()
 
@@ -84,8 +100,8 @@ class Switchboard:
     def _take(self, line: _Line, far_key: bytes, content: Any) -> None:
         if line.box is None:
             line.far_key, line.box = far_key, Box(self._key, PublicKey(far_key))
-            if content != versions():
-                line.link.close(BadInputError(f"It has {content}, and this machine has {versions()}."))
+            if content != VERSIONS:
+                line.link.close(BadInputError(f"It has {content}, and this machine has {VERSIONS}."))
             line.answered.set()
         elif far_key == line.far_key:
             line.link.receive(line.box.decrypt(content))
@@ -95,7 +111,7 @@ class Switchboard:
     async def _watch(self, on_workers: Callable[[Mapping[str, int]], None]) -> None:
         while True:
             started = {name: line.answered.is_set() for name, line in self._lines.items()}
-            async with asyncio.timeout(PATIENCE_S):
+            async with asyncio.timeout(_PATIENCE_S):
                 threads, running = await self._client.nthreads(), await self._client.processing()
             for name, line in self._lines.items():
                 if name in started and (
@@ -109,7 +125,9 @@ class Switchboard:
 @asynccontextmanager
 async def open_switchboard(address: str) -> AsyncIterator[Switchboard]:
     """TLS is set up as for any Dask client, by `distributed.comm.tls` in Dask's configuration."""
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # what matters of it becomes a message of ours
+    for logger in ("distributed", "distributed.client"):  # Dask gives the second a level of its own
+        logging.getLogger(logger).setLevel(logging.CRITICAL)  # what matters of it becomes a message of ours
+    warnings.simplefilter("ignore", VersionMismatchWarning)  # the versions that matter are checked
     client: Any = None
     try:
         try:
@@ -117,8 +135,10 @@ async def open_switchboard(address: str) -> AsyncIterator[Switchboard]:
             await client
             inbox = await Queue(f"paircost-{secrets.token_hex(8)}", client)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
-            cause = f" {error.__cause__}" if error.__cause__ else ""
-            raise BadInputError(f"--cluster: cannot use a Dask scheduler at {address}. {error}.{cause}") from None
+            raise BadInputError(
+                f"--cluster: cannot use a Dask scheduler at {address}. {_root_cause(error)}.\n"
+                f"Give the address as `dask scheduler` prints it, such as tls://HOST:8786. {_TLS_ADVICE}"
+            ) from None
         yield Switchboard(client, inbox)
         inbox.close()
     finally:
@@ -127,8 +147,19 @@ async def open_switchboard(address: str) -> AsyncIterator[Switchboard]:
                 await client.close()
 
 
+def _root_cause(error: BaseException) -> str:
+    """Dask wraps it in the reprs of its own objects."""
+    if error.__cause__:
+        return _root_cause(error.__cause__)
+    return (error.strerror if isinstance(error, OSError) else None) or str(error).rstrip(".") or "It does not answer"
+
+
 async def _send(line: _Line, outbox: Any) -> None:
-    await line.answered.wait()
+    try:
+        await asyncio.wait_for(line.answered.wait(), _PATIENCE_S)
+    except TimeoutError:
+        line.link.close(BadInputError(f"It has started nothing in {_PATIENCE_S} s. It may be paused or busy."))
+        return
     box = line.box
     assert box
     try:
@@ -142,5 +173,5 @@ async def _close_when_ended(line: _Line, task: Any) -> None:
         await task
     except Exception as error:
         if not line.answered.is_set():
-            line.link.close(BadInputError(f"It could not start paircost: {error!r}."))
+            line.link.close(BadInputError(f"It could not start paircost. {_root_cause(error)}."))
     line.lose()

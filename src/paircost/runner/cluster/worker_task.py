@@ -1,11 +1,14 @@
 """The Dask task that each worker runs: it links a station to the coordinator for as long as the task is wanted."""
 
 import asyncio
+import hashlib
+import sys
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from distributed import Client, Queue, get_worker, secede
+from distributed.core import Status
 from nacl.public import Box, PrivateKey, PublicKey
 
 from paircost.record.store import RecordWriteError
@@ -13,12 +16,17 @@ from paircost.runner.cluster.link import Link
 from paircost.runner.cluster.station import Station
 
 LOOK_EVERY_S = 0.5
-PATIENCE_S = 60  # with the scheduler
 
 
-def versions() -> str:
-    """The same code and the same price list, or two workers could charge differently for one call."""
-    return " with ".join(f"{name} {version(name)}" for name in ("paircost", "genai-prices"))
+def _versions() -> str:
+    """The same code and price list, or two workers could charge differently. Two commits may share a version."""
+    sources = sorted(Path(__file__).parents[2].rglob("*.py"))
+    code = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:8]
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    return f"paircost {version('paircost')} (code {code}), genai-prices {version('genai-prices')} and Python {python}"
+
+
+VERSIONS = _versions()  # of what is loaded: a worker may outlive an upgrade
 
 
 def serve(name: str, coordinator_inbox: str, coordinator_key: bytes) -> None:
@@ -38,10 +46,18 @@ async def _serve(worker: Any, name: str, coordinator_inbox: str, coordinator_key
             while True:
                 link.receive(box.decrypt(await inbox.get()))
 
+        async def send(batch: bytes) -> None:
+            if not _is_wanted(worker, name):  # a shutdown may have killed the agent whose failure this reports
+                raise ConnectionAbortedError
+            await outbox.put([*sender, bytes(box.encrypt(batch))])
+
+        async def watch() -> None:
+            while _is_wanted(worker, name):
+                await asyncio.sleep(LOOK_EVERY_S)
+
         async with Station(link, _tls_keys(worker.security)):
-            await outbox.put([*sender, versions()])
-            send = link.send_through(lambda batch: outbox.put([*sender, bytes(box.encrypt(batch))]))
-            duties = [asyncio.create_task(each) for each in (receive(), send, _while_wanted(client, worker, name))]
+            await outbox.put([*sender, VERSIONS])
+            duties = [asyncio.create_task(each) for each in (receive(), link.send_through(send), watch())]
             ends: list[asyncio.Future[Any]] = [*duties, link.closed]
             await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
             link.close(RecordWriteError("The run's coordinator is gone."))
@@ -52,14 +68,11 @@ async def _serve(worker: Any, name: str, coordinator_inbox: str, coordinator_key
         outbox.close()
 
 
-async def _while_wanted(client: Any, worker: Any, name: str) -> None:
-    """The scheduler forgets a task when its client dies, and when it gives the worker up."""
-    while True:
-        async with asyncio.timeout(PATIENCE_S):
-            running = await client.processing([worker.address])
-        if name not in running.get(worker.address, ()):
-            return
-        await asyncio.sleep(LOOK_EVERY_S)
+def _is_wanted(worker: Any, name: str) -> bool:
+    """Dask cancels a task when its client dies, and closes a worker that has lost its scheduler or was given up."""
+    task = worker.state.tasks.get(name)
+    closing = worker.status in (Status.closing, Status.closed, Status.failed)
+    return not closing and task is not None and task.state != "cancelled"
 
 
 def _tls_keys(security: Any) -> list[Path]:
