@@ -21,7 +21,8 @@ from paircost.plan.ladder import Ladder
 from paircost.plan.schema import Plan
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*/README.md")]
+SOURCE = ROOT / "src" / "paircost"
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*/README.md")]
 
 
 def blocks(page, language):
@@ -58,6 +59,22 @@ def test_every_command_exists_and_takes_the_options_shown(page):
         known = {option for parameter in commands[name].params for option in parameter.opts} | {"--help"}
         words = takewhile(lambda word: word not in ("--", "|", ">", "&&"), shlex.split(rest, comments=True))
         assert {word.split("=")[0] for word in words if word.startswith("--")} <= known, (name, rest)
+
+
+def test_the_paths_and_names_that_contributors_are_given_exist():
+    words = set(re.findall(r"`([\w./-]+)`", (ROOT / "CONTRIBUTING.md").read_text()))
+    paths = {word for word in words if re.search(r"/|\.(py|toml)$", word)}
+    assert paths and not {path for path in paths if not ((ROOT / path).exists() or (SOURCE / path).exists())}
+    source = "\n".join(file.read_text() for file in SOURCE.rglob("*.py"))
+    defined = set(re.findall(r"(?m)^ *(?:class |def |(?=\w+(?::| =)))(\w+)", source))
+    assert {word for word in words - paths if re.search("[A-Z_]", word)} - {"None"} <= defined
+
+
+def test_the_layers_shown_are_those_of_the_import_contract():
+    rows = re.search(r"(?s)\| Layer \|.*?\n\n", (ROOT / "CONTRIBUTING.md").read_text())[0].splitlines()[2:-1]
+    shown = [" | ".join(re.findall(r"`(\w+)", row.split("|")[1])) for row in rows]
+    contract, *_ = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    assert shown == contract["layers"][:-1]  # the last holds two small modules
 
 
 @pytest.mark.parametrize(("tokens", "solves", "passes"), [(900, True, True), (2000, True, False), (500, False, False)])
