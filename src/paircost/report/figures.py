@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 
 NONE = "–"
+MOST_SPELLED_OUT = 8  # lines of one kind, before they are only counted
 _LARGEST_PCT = 99_999
 
 
@@ -32,6 +33,18 @@ def signed(value: float | None) -> str:
 
 def percent(value: float | None) -> str:
     return NONE if value is None else f"{signed(value)}%"
+
+
+def share(rate: float) -> str:
+    return f"{100 * rate:.1f}%"
+
+
+def times(ratio: float | None) -> str:
+    return NONE if ratio is None else f"{ratio:,.1f}×" if ratio >= 2 else f"{ratio:.2f}×"
+
+
+def plain(number: float | None) -> str:
+    return NONE if number is None else f"{number:,.10g}"
 
 
 def span(bounds: Sequence[float] | None, show: Callable[[float], str] = percent) -> str:

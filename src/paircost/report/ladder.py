@@ -8,8 +8,8 @@ from paircost.analysis.ladder.study import Study
 from paircost.errors import some
 from paircost.plan.ladder import Ladder, StartRule
 from paircost.report.blocks import Block, Heading, Paragraph, Table
-from paircost.report.figures import NONE, count, dollars, span
-from paircost.report.ladder_findings import ladder_findings, share
+from paircost.report.figures import NONE, count, dollars, share, span
+from paircost.report.ladder_findings import ladder_findings
 from paircost.report.model import FORMAT_VERSION, REHEARSAL
 from paircost.sources.frame import TrialFrame
 

@@ -7,15 +7,11 @@ import numpy as np
 from paircost.analysis.ladder.search import ROUNDING
 from paircost.analysis.ladder.study import Study
 from paircost.errors import some
-from paircost.report.figures import count, dollars
+from paircost.report.figures import count, dollars, share
 from paircost.sources.frame import Finding, TrialFrame, counted
 
 _FEW_TASKS = 30
 _SAID_HERE = ("unknown_cost", "unpaired_rows")  # a source's words for them are about pairs
-
-
-def share(rate: float) -> str:
-    return f"{100 * rate:.1f}%"
 
 
 def ladder_findings(frame: TrialFrame, study: Study) -> Iterator[Finding]:

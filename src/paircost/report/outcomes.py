@@ -5,8 +5,9 @@ import numpy as np
 from paircost.analysis.claims import has_claims
 from paircost.analysis.scores import Scores
 from paircost.analysis.stages import has_stages
+from paircost.report.claims import add_claims
 from paircost.report.model import Report
-from paircost.report.stages import add_claims, add_stages
+from paircost.report.stages import add_stages
 from paircost.sources.frame import TrialFrame
 
 

@@ -11,9 +11,9 @@ from paircost.analysis.scores import Scores
 from paircost.analysis.solvers import Cells, OverlapRow, TaskTable, overlap_rows, task_tables
 from paircost.errors import some
 from paircost.report.blocks import Block, Heading, Paragraph, Table
-from paircost.report.figures import NONE, count, span
+from paircost.report.figures import MOST_SPELLED_OUT, NONE, count, plain, span, times
 from paircost.report.model import Report
-from paircost.report.stages import MOST_SPELLED_OUT, labelled_table, on_workload, plain, times
+from paircost.report.stages import labelled_table, on_workload
 
 MOST_TABLE_CELLS = 2_000_000
 _MOST_TASKS_SHOWN = 25

@@ -7,12 +7,11 @@ from paircost.analysis.analyse import Analysis
 from paircost.analysis.results import Comparison
 from paircost.analysis.sensitivity import OTHER_INTERVAL
 from paircost.report.blocks import Block, Heading, Paragraph, Table
-from paircost.report.figures import NONE, amount, count, dollars, percent, signed, span
+from paircost.report.figures import MOST_SPELLED_OUT, NONE, amount, count, dollars, percent, signed, span
 from paircost.report.findings import fails_more, never_varies, subject
 from paircost.report.headline import ruled_out
 
 _TITLES = {"cost": "Cost", "tokens": "Tokens", "turns": "Turns", "time": "Time in seconds"}
-_MOST_SPELLED_OUT = 8
 
 
 def cost_section(analysis: Analysis) -> Iterator[Block]:
@@ -47,7 +46,7 @@ def cost_section(analysis: Analysis) -> Iterator[Block]:
 def _what_same_means(analysis: Analysis) -> Iterator[Paragraph]:
     same = [row for row in analysis.comparisons if row["verdict"] == "same" and not row["equivalent"]]
     same = [row for row in same if not never_varies(row)]
-    if analysis.pooled and 0 < len(same) <= _MOST_SPELLED_OUT:
+    if analysis.pooled and 0 < len(same) <= MOST_SPELLED_OUT:
         yield Paragraph('"same" is no proof of equality. The data rule out only:')
         yield from (Paragraph(f"{subject(analysis, row)}, {ruled_out(row)}.", "item") for row in same)
     elif same:

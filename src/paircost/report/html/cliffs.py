@@ -10,9 +10,9 @@ from paircost.analysis.groups import Floats
 from paircost.analysis.scores import Scores
 from paircost.analysis.solvers import SOLVED, Cells
 from paircost.errors import some
+from paircost.report.figures import plain
 from paircost.report.html.charts import THINNED, Bar, Bars, Chart, Key, Line, Mark, Plot, Plots, left_out, thinned
 from paircost.report.html.scales import Scale, number_tick, percent_tick
-from paircost.report.stages import plain
 from paircost.sources.frame import ONLY_WORKLOAD, TrialFrame
 
 _MOST_CLIFFS = 4

@@ -5,7 +5,7 @@ import os
 import re
 import stat
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count, islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -31,6 +31,7 @@ class Excerpts:
     folder: TrialFolder  # under a resolved root: any link on the way to a file then shows
     most_bytes: int
     planned_prompt: str = ""
+    _linked: dict[Path, bool] = field(default_factory=dict)  # most of its files share one folder
 
     def prompts(self) -> Iterator[Excerpt]:
         paths = islice(takewhile(os.path.lexists, map(self.folder.stdin, count(1))), _MOST_PROMPTS)
@@ -43,7 +44,7 @@ class Excerpts:
 
     def changes(self) -> Iterator[Excerpt]:
         try:
-            changes = dict(json.loads(_read(self.folder.change_list, _LONGEST_CHANGE_LIST)[0]))
+            changes = dict(json.loads(self._read(self.folder.change_list, _LONGEST_CHANGE_LIST)[0]))
             names = sorted(changes, key=lambda name: (name.startswith("."), changes[name] != "modified"))
         except (OSError, ValueError, TypeError, AttributeError):
             yield Excerpt("No list of changes could be read.")
@@ -69,7 +70,7 @@ class Excerpts:
 
     def of(self, title: str, path: Path, *, ending: bool = False) -> Excerpt:
         try:
-            content, size = _read(path, self.most_bytes, ending)
+            content, size = self._read(path, self.most_bytes, ending)
         except _NotReadError as refusal:
             return Excerpt(title, note=str(refusal))
         except (OSError, ValueError):
@@ -80,20 +81,24 @@ class Excerpts:
         text = _COLOURS.sub("", content.decode(errors="replace")).strip("\r\n")
         return Excerpt(title, text, cut if size else _EMPTY)
 
+    def _read(self, path: Path, most_bytes: int, ending: bool = False) -> tuple[bytes, int]:
+        if self._is_behind_link(path.parent):
+            raise _NotReadError("behind a link, so not read")
+        mode = path.lstat().st_mode
+        if stat.S_ISLNK(mode):
+            raise _NotReadError(f"a link to {path.readlink()}, not followed")
+        if not stat.S_ISREG(mode):
+            raise _NotReadError("a folder" if stat.S_ISDIR(mode) else "not a plain file")
+        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW)) as file:
+            size = os.fstat(file.fileno()).st_size
+            file.seek(max(size - most_bytes, 0) * ending)
+            return file.read(min(most_bytes, size)), size
+
+    def _is_behind_link(self, folder: Path) -> bool:
+        if folder not in self._linked:
+            self._linked[folder] = os.path.realpath(folder) != str(folder)
+        return self._linked[folder]
+
 
 class _NotReadError(OSError):
     pass
-
-
-def _read(path: Path, most_bytes: int, ending: bool = False) -> tuple[bytes, int]:
-    if os.path.realpath(path.parent) != str(path.parent):
-        raise _NotReadError("behind a link, so not read")
-    mode = path.lstat().st_mode
-    if stat.S_ISLNK(mode):
-        raise _NotReadError(f"a link to {path.readlink()}, not followed")
-    if not stat.S_ISREG(mode):
-        raise _NotReadError("a folder" if stat.S_ISDIR(mode) else "not a plain file")
-    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW)) as file:
-        size = os.fstat(file.fileno()).st_size
-        file.seek(max(size - most_bytes, 0) * ending)
-        return file.read(min(most_bytes, size)), size

@@ -6,12 +6,12 @@ from paircost.analysis.ladder.figures import Figures
 from paircost.analysis.ladder.study import Study, fit
 from paircost.errors import BadInputError
 from paircost.report.blocks import Paragraph
-from paircost.report.figures import dollars
+from paircost.report.figures import dollars, share
 from paircost.report.html.charts import Key, Line, Mark, Plot, Plots, left_out
 from paircost.report.html.scales import Scale, dollar_tick, percent_tick
 from paircost.report.html.sections import Section, divided, page_of
 from paircost.report.ladder import ladder_blocks
-from paircost.report.ladder_findings import ladder_findings, share
+from paircost.report.ladder_findings import ladder_findings
 from paircost.sources.frame import TrialFrame
 
 FRONTIER = "The ladder's frontier"

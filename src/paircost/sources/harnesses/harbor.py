@@ -12,7 +12,7 @@ from paircost.errors import BadInputError, some
 from paircost.pricing.tokens import Tokens
 from paircost.sources.frame import ONLY_WORKLOAD
 from paircost.sources.harnesses.documents import Amount, Count, checked
-from paircost.sources.harnesses.trials import ForeignResults, ForeignTrial
+from paircost.sources.harnesses.trials import ForeignResults, ForeignTrial, whole_cost
 from paircost.tabular.printable import printable
 
 _NOT_THE_ARM = {"n_concurrent", "concurrency_group", "model_api_key_name"}
@@ -107,7 +107,6 @@ def _trial(result: _Result, reward: str | None) -> ForeignTrial:
     model = agent.model_info.name if agent.model_info else ""
     steps = [result] if result.agent_result or not result.step_results else result.step_results
     usages = [step.agent_result or _Usage() for step in steps if step.agent_result or step.agent_execution]
-    costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
     errors = [step.exception_info.exception_type for step in (result, *steps) if step.exception_info]
     settings = {key: value for key, value in result.config.agent.items() if key not in _NOT_THE_ARM}
     return ForeignTrial(
@@ -118,7 +117,7 @@ def _trial(result: _Result, reward: str | None) -> ForeignTrial:
         repeat=1,
         id=result.trial_name,
         score=_score(result, reward),
-        cost_usd=sum(costs) if costs and len(costs) == len(usages) else None,
+        cost_usd=whole_cost([usage.cost_usd for usage in usages]),
         tokens=_tokens(usages, model),
         duration_s=_seconds([step.agent_execution for step in steps if step.agent_execution]),
         error=errors[0] if errors else None,

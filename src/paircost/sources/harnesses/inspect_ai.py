@@ -12,7 +12,7 @@ from paircost.errors import BadInputError, some
 from paircost.pricing.tokens import Tokens
 from paircost.sources.frame import Finding
 from paircost.sources.harnesses.documents import Amount, Count, checked, parse_json
-from paircost.sources.harnesses.trials import ForeignResults, ForeignTrial
+from paircost.sources.harnesses.trials import ForeignResults, ForeignTrial, whole_cost
 from paircost.tabular.files import MOST_BYTES
 from paircost.tabular.printable import printable
 
@@ -181,7 +181,6 @@ def _score(sample: _Sample, chosen: str | None, path: Path) -> float | None:
 
 def _trial(spec: _Eval, settings: dict[str, Any], sample: _Sample, score: float | None) -> ForeignTrial:
     usages = sample.model_usage
-    costs = [usage.total_cost for usage in usages.values() if usage.total_cost is not None]
     return ForeignTrial(
         workload=spec.task,
         task=str(sample.id),
@@ -190,7 +189,7 @@ def _trial(spec: _Eval, settings: dict[str, Any], sample: _Sample, score: float 
         repeat=sample.epoch,
         id=sample.uuid,
         score=score,
-        cost_usd=sum(costs) if costs and len(costs) == len(usages) else None,
+        cost_usd=whole_cost([usage.total_cost for usage in usages.values()]),
         tokens={
             model: Tokens(
                 usage.input_tokens,

@@ -1,5 +1,6 @@
 """What each harness's reader gives, and how that becomes columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,6 +35,12 @@ class ForeignResults:
     trials: list[ForeignTrial]
     findings: list[Finding] = field(default_factory=list)
     pricing_caveat: str | None = None  # what is lost when these token counts are priced
+
+
+def whole_cost(parts: Sequence[float | None]) -> float | None:
+    """Unknown unless every part is known."""
+    known = [usd for usd in parts if usd is not None]
+    return sum(known) if known and len(known) == len(parts) else None
 
 
 def foreign_columns(results: ForeignResults) -> tuple[Columns, Usages, list[Finding]]:
