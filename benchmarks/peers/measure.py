@@ -1,6 +1,7 @@
 """Time and memory of one command."""
 
 import json
+import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -17,27 +18,41 @@ class Used:
     wall_s: float
     cpu_s: float
     process_mb: float  # the kernel's own peak for the largest process, which is the harness
+    running_mb: float | None  # the harness's own peak while it still had commands running
     tree_mb: float | None  # the highest sample of the whole tree's PSS; None if it ended before the first
 
 
 def measure(command, folder, env):
     """Runs in `folder`, and leaves what the command printed in its output.txt."""
     stopwatch = [sys.executable, "-I", "-S", Path(__file__).with_name("stopwatch.py"), "used.json", *command]
-    samples = []
+    samples, own = [], []
     with (
         (folder / "output.txt").open("w") as output,
         psutil.Popen(stopwatch, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output) as watch,
     ):
         while (status := _status_or_none(watch)) is None:
             samples.append(sum(map(_pss_mb, watch.children(recursive=True))))
+            own += filter(None, map(_peak_mb_while_running, watch.children()))
     if status:
         sys.exit(f"{command[0]} exited with {status}:\n{(folder / 'output.txt').read_text()[-3000:]}")
-    return Used(**json.loads((folder / "used.json").read_text()), tree_mb=max(samples, default=None))
+    return Used(
+        **json.loads((folder / "used.json").read_text()),
+        running_mb=max(own, default=None),
+        tree_mb=max(samples, default=None),
+    )
 
 
 def _status_or_none(process):
     with suppress(psutil.TimeoutExpired):
         return process.wait(_SAMPLE_EVERY_S)
+    return None
+
+
+def _peak_mb_while_running(process):
+    with suppress(psutil.Error, OSError):
+        peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+        if peak and process.children():
+            return int(peak[1]) * 1024 / 1e6
     return None
 
 

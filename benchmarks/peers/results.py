@@ -70,19 +70,19 @@ class Results:
     def _against_peers(self, title, figure, size, unit, most):
         ours = figure(Case("paircost", False, size))
         theirs = {peer: value for peer in VERSIONS if (value := figure(Case(peer, False, size))) is not None}
-        if ours is not None and theirs:
-            best = min(theirs, key=theirs.get)
-            figures = f"{title}: {ours:.2f} {unit} against {best}'s {theirs[best]:.2f}"
-            yield _ratio(figures, ours / theirs[best], most) if theirs[best] > 0 else (False, figures)
+        for peer in sorted(theirs, key=theirs.get) if ours is not None else ():
+            figures = f"{title}: {ours:.2f} {unit} against {peer}'s {theirs[peer]:.2f}"
+            yield _ratio(figures, ours / theirs[peer], most) if theirs[peer] > 0 else (False, figures)
 
     def _memory(self):
         peaks = [run.process_mb for case, runs in self.used.items() if case.harness == "paircost" for run in runs]
         if peaks:
             yield _ratio(f"The runner's highest peak: {max(peaks):.0f} MB against {MOST_MB}", max(peaks) / MOST_MB, 1)
-        small, large = (self.middle(Case("paircost", False, size), "process_mb") for size in MEMORY_SIZES)
-        if small and large:
-            figures = f"Peak at {MEMORY_SIZES[1]:,} trials: {large:.0f} MB against {small:.0f} at {MEMORY_SIZES[0]}"
-            yield _ratio(figures, large / small, MOST_MEMORY_GROWTH)
+        for when, figure in (("while trials run", "running_mb"), ("with the closing report", "process_mb")):
+            small, large = (self.middle(Case("paircost", False, size), figure) for size in MEMORY_SIZES)
+            if small and large:
+                figures = f"{large:.0f} MB at {MEMORY_SIZES[1]:,} trials against {small:.0f} at {MEMORY_SIZES[0]}"
+                yield _ratio(f"Peak {when}: {figures}", large / small, MOST_MEMORY_GROWTH)
 
 
 def _ratio(figures, ratio, most):

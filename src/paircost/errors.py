@@ -1,6 +1,6 @@
-"""Errors that reach the user as one message and an exit status."""
+"""Errors that reach the user as one message and an exit status, and the wording that messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -37,3 +37,12 @@ def some(names: Iterable[str], most: int = 8) -> str:
     listed = list(names)
     rest = f" and {len(listed) - most} more" if len(listed) > most else ""
     return ", ".join(listed[:most]) + rest
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def bulleted(heading: str, lines: Sequence[str], most: int) -> str:
+    rest = [f"and {len(lines) - most:,} more."] if len(lines) > most else []
+    return "\n- ".join([heading, *lines[:most], *rest])

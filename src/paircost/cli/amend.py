@@ -13,9 +13,9 @@ def amend(
     out: OutOption = None,
 ) -> None:
     """Record a change to a locked plan."""
+    from paircost.errors import count
     from paircost.plan.study import load_study
     from paircost.record.folder import ResultsFolder
-    from paircost.report.figures import count
     from paircost.report.registration import register
     from paircost.runner import locking
     from paircost.runner.screening import screen

@@ -2,7 +2,7 @@
 
 from paircost.cli.plan_options import PlanArgument, PriorModelOption, PriorOption
 from paircost.cli.source_options import ColumnOption, InputShareOption, source_options
-from paircost.errors import CheckFailedError
+from paircost.errors import CheckFailedError, bulleted
 
 _MOST_FAULTS_SHOWN = 20
 
@@ -33,5 +33,4 @@ def check(
         [Heading(study.plan.name, 1), *passed, *([] if study.plan.grind else power_blocks(study, usd_per_pair, prior))]
     )
     if faults := checkup.faults:
-        rest = [f"and {len(faults) - _MOST_FAULTS_SHOWN:,} more."] if len(faults) > _MOST_FAULTS_SHOWN else []
-        raise CheckFailedError("\n- ".join(["The check failed:", *faults[:_MOST_FAULTS_SHOWN], *rest]))
+        raise CheckFailedError(bulleted("The check failed:", faults, _MOST_FAULTS_SHOWN))

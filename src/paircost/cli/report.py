@@ -18,7 +18,7 @@ from paircost.cli.source_options import (
     Sources,
     source_options,
 )
-from paircost.errors import BadInputError, CheckFailedError
+from paircost.errors import BadInputError, CheckFailedError, bulleted
 from paircost.tabular.printable import printable
 
 _MOST_FINDINGS_SHOWN = 10
@@ -85,9 +85,8 @@ def report(
     else:
         print_report(built)
     if strict and (against := built.against_treatment):
-        lines = [printable(f"{finding.kind}: {finding.message}", 500) for finding in against[:_MOST_FINDINGS_SHOWN]]
-        rest = [f"and {len(against) - len(lines):,} more."] if len(against) > len(lines) else []
-        raise CheckFailedError("\n- ".join(["The report has findings against the treatment:", *lines, *rest]))
+        lines = [printable(f"{finding.kind}: {finding.message}", 500) for finding in against]
+        raise CheckFailedError(bulleted("The report has findings against the treatment:", lines, _MOST_FINDINGS_SHOWN))
 
 
 def _grind_page(source: Path) -> str:

@@ -16,9 +16,9 @@ def score(
     """Run the gates again on what the trials left. Earlier scores are kept, and nothing is spent."""
     from paircost.cli.progress import ProgressDisplay
     from paircost.cli.run import write_result
+    from paircost.errors import count
     from paircost.record.folder import ResultsFolder
     from paircost.report.blocks import Block, Paragraph, Table
-    from paircost.report.figures import count
     from paircost.report.model import REHEARSAL
     from paircost.report.terminal import print_blocks
     from paircost.runner.interrupts import run_until_interrupted

@@ -62,8 +62,8 @@ def tasks(
 
 
 def _print_yield(result: "Harvest") -> None:
+    from paircost.errors import count
     from paircost.report.blocks import Block, Paragraph, Table
-    from paircost.report.figures import count
     from paircost.report.terminal import print_blocks
 
     read = len(result.kept) + len(result.dropped)

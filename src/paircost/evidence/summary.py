@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from decimal import Decimal
 
-from paircost.errors import some
+from paircost.errors import count, some
 from paircost.evidence.costs import at_list_prices, price_books
 from paircost.evidence.documents import CANNOT_PROVE
 from paircost.evidence.verify import Verified, other_writer
 from paircost.plan.public_lock import is_withheld
 from paircost.record.rows import Attempt, Call, LatePrice, Trial
 from paircost.report.blocks import Block, Heading, Paragraph
-from paircost.report.figures import count, dollars
+from paircost.report.figures import dollars
 from paircost.report.headline import headlines
 from paircost.report.model import REHEARSAL
 from paircost.sources.bundle.layout import REPORT_JSON

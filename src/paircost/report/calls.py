@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from paircost.errors import count
 from paircost.record.recording import trial_spend
 from paircost.record.rows import COST_UNKNOWN, Call, CallState
 from paircost.report.blocks import Block, Paragraph, Table
-from paircost.report.figures import NONE, count
+from paircost.report.figures import NONE
 
 _MOST_ERRORS_SHOWN = 5
 

@@ -6,8 +6,9 @@ from typing import Any
 
 from paircost.analysis.claims import ClaimRow, claim_rows
 from paircost.analysis.scores import Scores
+from paircost.errors import count
 from paircost.report.blocks import Heading, Table
-from paircost.report.figures import count, plain
+from paircost.report.figures import plain
 from paircost.report.model import Finding, Report
 
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 
+from paircost.errors import count
+
 NONE = "–"
 MOST_SPELLED_OUT = 8  # lines of one kind, before they are only counted
 _LARGEST_PCT = 99_999
@@ -53,7 +55,3 @@ def span(bounds: Sequence[float] | None, show: Callable[[float], str] = percent)
 
 def unit_count(number: int, unit: str) -> str:
     return count(number, "task" if unit == "task" else "pair")
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -6,8 +6,8 @@ from paircost.analysis.analyse import Analysis
 from paircost.analysis.intervals import FEWEST_UNITS
 from paircost.analysis.looks import FIRST_LOOK
 from paircost.analysis.results import ArmTotal, Comparison, WorkloadProgress
-from paircost.errors import some
-from paircost.report.figures import count, signed, span, unit_count
+from paircost.errors import count, some
+from paircost.report.figures import signed, span, unit_count
 from paircost.report.model import Finding
 
 _NO_WIDTH_PCT = 1e-6

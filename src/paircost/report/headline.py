@@ -6,9 +6,9 @@ from paircost.analysis.analyse import Analysis
 from paircost.analysis.intervals import FEWEST_UNITS
 from paircost.analysis.looks import FIRST_LOOK
 from paircost.analysis.results import Comparison
-from paircost.errors import some
+from paircost.errors import count, some
 from paircost.report.blocks import Paragraph
-from paircost.report.figures import count, percent, span, unit_count
+from paircost.report.figures import percent, span, unit_count
 from paircost.report.findings import fails_more, never_varies, successes
 
 _VERBS = {

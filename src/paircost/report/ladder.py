@@ -5,10 +5,10 @@ from typing import Any
 
 from paircost.analysis.ladder.figures import Figures
 from paircost.analysis.ladder.study import Study
-from paircost.errors import some
+from paircost.errors import count, some
 from paircost.plan.ladder import Ladder, StartRule
 from paircost.report.blocks import Block, Heading, Paragraph, Table
-from paircost.report.figures import NONE, count, dollars, share, span
+from paircost.report.figures import NONE, dollars, share, span
 from paircost.report.ladder_findings import ladder_findings
 from paircost.report.model import FORMAT_VERSION, REHEARSAL
 from paircost.sources.frame import TrialFrame

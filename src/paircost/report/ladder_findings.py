@@ -6,8 +6,8 @@ import numpy as np
 
 from paircost.analysis.ladder.search import ROUNDING
 from paircost.analysis.ladder.study import Study
-from paircost.errors import some
-from paircost.report.figures import count, dollars, share
+from paircost.errors import count, some
+from paircost.report.figures import dollars, share
 from paircost.sources.frame import Finding, TrialFrame, counted
 
 _FEW_TASKS = 30

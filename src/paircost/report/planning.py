@@ -8,11 +8,11 @@ from functools import cache
 from paircost.analysis.noise import ASSUMED_SIZE_SPREAD_PCT, FEWEST_PRIOR_UNITS, Prior, assumed_noise
 from paircost.analysis.power import WANTED_POWER, Experiment
 from paircost.analysis.success import units_to_show_margin
-from paircost.errors import some
+from paircost.errors import count, some
 from paircost.plan.design import Design, Stopping
 from paircost.plan.study import Study
 from paircost.report.blocks import Block, Heading, Paragraph, Table
-from paircost.report.figures import NONE, count, dollars
+from paircost.report.figures import NONE, dollars
 from paircost.sources.frame import TrialFrame
 
 _MOSTLY = 0.8

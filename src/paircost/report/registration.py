@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
+from paircost.errors import count
 from paircost.plan.amendments import show_value
 from paircost.plan.lock import Lock, write_lock
 from paircost.plan.schema import Plan, Workload
 from paircost.plan.study import Study
 from paircost.pricing.tokens import TOKEN_CLASSES
 from paircost.report.blocks import Block, Heading, Paragraph, Table
-from paircost.report.figures import NONE, count
+from paircost.report.figures import NONE
 from paircost.report.markdown import blocks_to_markdown
 from paircost.report.method import describe_analysis, what_counts_against
 

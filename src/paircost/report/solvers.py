@@ -9,9 +9,9 @@ from paircost.analysis.cliffs import Cliff, find_cliffs
 from paircost.analysis.groups import divide
 from paircost.analysis.scores import Scores
 from paircost.analysis.solvers import Cells, OverlapRow, TaskTable, overlap_rows, task_tables
-from paircost.errors import some
+from paircost.errors import count, some
 from paircost.report.blocks import Block, Heading, Paragraph, Table
-from paircost.report.figures import MOST_SPELLED_OUT, NONE, count, plain, span, times
+from paircost.report.figures import MOST_SPELLED_OUT, NONE, plain, span, times
 from paircost.report.model import Report
 from paircost.report.stages import labelled_table, on_workload
 

@@ -6,8 +6,9 @@ from typing import Any
 from paircost.analysis.analyse import Analysis
 from paircost.analysis.results import Comparison
 from paircost.analysis.sensitivity import OTHER_INTERVAL
+from paircost.errors import count
 from paircost.report.blocks import Block, Heading, Paragraph, Table
-from paircost.report.figures import MOST_SPELLED_OUT, NONE, amount, count, dollars, percent, signed, span
+from paircost.report.figures import MOST_SPELLED_OUT, NONE, amount, dollars, percent, signed, span
 from paircost.report.findings import fails_more, never_varies, subject
 from paircost.report.headline import ruled_out
 

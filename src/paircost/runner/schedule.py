@@ -21,7 +21,7 @@ class Solo:
     handover: Handover | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Pair:
     workload: str
     number: int

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from paircost.errors import count
 from paircost.sources.codes import Flags, Ints, any_in, distinct_in, encode, group, occurrence, size_of
 from paircost.sources.frame import ONLY_WORKLOAD, Columns, Finding, counted
 from paircost.tabular.printable import printable
@@ -17,11 +18,7 @@ def by_arm(kind: str, columns: Columns, flagged: Flags, what: str, effect: str) 
     arms, codes = encode(columns["arm"][rows])
     for code, arm in enumerate(arms):
         own = rows[codes == code]
-        yield kind, f"{printable(arm)} has {_counted_as(len(own), 'row')} {what} ({_names(columns, own)}). {effect}"
-
-
-def _counted_as(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+        yield kind, f"{printable(arm)} has {count(len(own), 'row')} {what} ({_names(columns, own)}). {effect}"
 
 
 def gaps(columns: Columns) -> Iterator[Finding]:
@@ -61,7 +58,7 @@ def _absences(columns: Columns, rows: Ints, workload: Ints, pair: Ints) -> Itera
         own = arm == code
         lacked = short[np.isin(workload[short], workload[own]) & ~np.isin(pair[short], pair[own])]
         if len(lacked):
-            message = f"{printable(name)} has no row in {_counted_as(len(lacked), 'pair')} that other arms have"
+            message = f"{printable(name)} has no row in {count(len(lacked), 'pair')} that other arms have"
             yield "unpaired_rows", f"{message} ({_names(columns, rows[lacked])}), so theirs are unpaired against it."
 
 

@@ -3,9 +3,8 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from paircost.errors import BadInputError, some
+from paircost.errors import BadInputError, count, some
 from paircost.report.blocks import Heading, Table
-from paircost.report.figures import count
 from paircost.report.model import Finding, Report
 from paircost.sources.summary import RecordSummary
 from paircost.sources.tallies import ArmTally

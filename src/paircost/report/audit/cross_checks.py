@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from paircost.errors import count
 from paircost.pricing.book import undated
 from paircost.report.blocks import Paragraph
-from paircost.report.figures import count, dollars
+from paircost.report.figures import dollars
 from paircost.report.model import Finding, Report
 from paircost.sources.summary import RecordSummary
 from paircost.sources.tallies import ArmTally, CrossCheck

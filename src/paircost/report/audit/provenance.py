@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from paircost.errors import some
+from paircost.errors import count, some
 from paircost.plan.lock import Amendment
 from paircost.record.rows import Start
 from paircost.report.blocks import Heading, Paragraph
-from paircost.report.figures import count
 from paircost.report.model import Finding, Report
 from paircost.sources.summary import RecordSummary
 

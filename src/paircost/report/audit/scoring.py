@@ -1,6 +1,6 @@
 """Trials that were scored again, or by gates other than the plan's present ones."""
 
-from paircost.report.figures import count
+from paircost.errors import count
 from paircost.report.model import Finding, Report
 from paircost.sources.summary import RecordSummary
 

@@ -1,7 +1,8 @@
 """Invalid attempts, and the upstream's errors."""
 
+from paircost.errors import count
 from paircost.report.blocks import Heading, Table
-from paircost.report.figures import NONE, count, dollars
+from paircost.report.figures import NONE, dollars
 from paircost.report.model import Finding, Report
 from paircost.sources.summary import RecordSummary
 

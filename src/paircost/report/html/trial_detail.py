@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from paircost.errors import count
 from paircost.record.folder import ResultsFolder
 from paircost.record.recording import RecordedTrial
 from paircost.record.rows import GateResult
 from paircost.report.blocks import Block, Heading, Paragraph, Table
 from paircost.report.calls import call_blocks
-from paircost.report.figures import count
 from paircost.report.html.excerpts import Excerpt, Excerpts
 from paircost.report.html.render import render
 from paircost.sources.frame import TrialFrame
