@@ -10,6 +10,7 @@ from paircost.errors import PaircostError
 from paircost.plan.files import NOT_CONTENT, walk
 from paircost.plan.study import Study
 from paircost.plan.tasks import Task
+from paircost.record.rows import InvalidReason
 from paircost.runner.benches import hidden_from_trials
 from paircost.runner.cluster.link import Link
 from paircost.runner.cluster.mirror import Mirror, travelling_exposures
@@ -90,7 +91,13 @@ class RemoteSite:
                 await stack.enter_async_context(supplies.lent(handover.folder))
                 order = replace(order, handover=replace(handover, folder=mirror.of(handover.folder)))
             outcome: Outcome = await self.link.ask("run", replace(order, task=mirror.task(task)))
-        return outcome
+        named = [  # such as a full disk, which the user has to find
+            replace(fault, detail=f"On the worker {self.worker}: {fault.detail}")
+            if fault.reason is InvalidReason.INTERRUPTED
+            else fault
+            for fault in outcome.faults
+        ]
+        return replace(outcome, faults=named)
 
     @asynccontextmanager
     async def _faults_named(self) -> AsyncIterator[None]:
