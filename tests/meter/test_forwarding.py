@@ -196,7 +196,7 @@ def test_a_rate_limit_inside_a_200_is_a_rate_limit(bench, api, streamed):
     answer = stream(event) if streamed else plain(event)
     call = bench.call(api, streamed, answer)
     assert (bench.got.status, bench.got.body, call.held_usd) == (200, answer.body, 0)
-    assert fault_on_the_wire(bench.line, "").reason is InvalidReason.RATE_LIMITED
+    assert fault_on_the_wire(bench.line, lambda: "").reason is InvalidReason.RATE_LIMITED
 
 
 def test_a_rate_limit_in_mid_reply_is_still_held(bench):
@@ -215,7 +215,7 @@ def test_geminis_bare_error_in_a_stream_is_seen(bench):
 def test_a_prompt_that_is_too_long_counts_as_a_400_however_it_is_told(bench):
     failed = {"type": "response.failed", "response": {"error": {"code": "context_length_exceeded"}}}
     assert bench.call("responses", True, stream(failed)).is_bad_request
-    assert fault_on_the_wire(bench.line, "") is None
+    assert fault_on_the_wire(bench.line, lambda: "") is None
 
 
 @pytest.mark.parametrize(

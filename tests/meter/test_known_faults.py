@@ -26,7 +26,7 @@ def cost(bench, api, streamed, counts, model="m"):
 
 
 def reason(bench):
-    return fault_on_the_wire(bench.line, "").reason
+    return fault_on_the_wire(bench.line, lambda: "").reason
 
 
 @every_shape

@@ -176,7 +176,8 @@ def test_the_demo_reaches_a_verdict_and_leaves_the_folder_alone(project):
 
 def test_help_loads_none_of_the_heavy_libraries(project):
     project.env["PYTHONPROFILEIMPORTTIME"] = "1"
-    loaded = {line.split("|")[-1].strip() for line in project.cli("--help").stderr.splitlines()}
+    _help, imports = project.start("--help").communicate()
+    loaded = {line.split("|")[-1].strip() for line in imports.splitlines()}
     assert "typer" in loaded and not loaded & {"numpy", "aiohttp", "pydantic", "duckdb", "genai_prices"}
 
 

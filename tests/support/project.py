@@ -16,7 +16,9 @@ from paircost.cli import app
 from paircost.record.folder import ResultsFolder
 from paircost.record.recording import recording_of
 from paircost.record.store import Store
+from support.forked import run_forked
 
+_TIMEOUT_S = 240
 REAL_KEY = "made-up-real-key-7f3a9c"
 RATES = {"input": 2, "output": 10, "cache_read": 0.2, "cache_write_5m": 2.5, "cache_write_1h": 4}
 CLIENTS = Path(__file__).parents[2] / ".tools" / "node_modules" / ".bin"
@@ -151,14 +153,19 @@ class Project:
         return subprocess.Popen(command, cwd=self.path, env=self.env, text=True, **streams | options)
 
     def cli(self, *arguments, status=0, **options):
-        with self.start(*arguments, **options) as process:
-            try:
-                stdout, stderr = process.communicate(timeout=240)
-            finally:
-                process.kill()
+        """Options are those of `start`, and with any the interpreter is a fresh one."""
+        if options:
+            with self.start(*arguments, **options) as process:
+                try:
+                    stdout, stderr = process.communicate(timeout=_TIMEOUT_S)
+                finally:
+                    process.kill()
+            ended = process.returncode
+        else:
+            ended, stdout, stderr = run_forked(arguments, self.path, self.env, _TIMEOUT_S)
         assert "Traceback" not in stderr, stderr
-        assert process.returncode == status, stderr
-        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+        assert ended == status, stderr
+        return subprocess.CompletedProcess(arguments, ended, stdout, stderr)
 
     def run(self, *arguments, status=0, **options):
         return self.cli("run", "plan.toml", *arguments, status=status, **options)
