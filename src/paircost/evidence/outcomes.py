@@ -6,9 +6,8 @@ from paircost.evidence.places import Places
 from paircost.evidence.withholding import TIMED_OUT
 from paircost.plan.lock import Lock
 from paircost.record.recording import RecordedTrial
-from paircost.record.rows import COST_UNKNOWN, Attempt, CallState, GateResult, InvalidReason, Score
+from paircost.record.rows import CANNOT_JUDGE, COST_UNKNOWN, Attempt, CallState, GateResult, InvalidReason, Score
 from paircost.runner.rules import EFFECTS, has_no_call, ledger_shortfall
-from paircost.trial.gates import CANNOT_JUDGE
 
 
 def outcome_faults(places: Places) -> Iterator[str]:

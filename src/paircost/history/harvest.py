@@ -19,10 +19,11 @@ from paircost.plan.schema import Limits, Workload
 from paircost.plan.tasks import load_tasks
 from paircost.runner.gate_proof import GateFault, gate_fault
 from paircost.trial.bench import Bench
-from paircost.trial.processes import Wardens, in_thread
+from paircost.trial.processes import Wardens
 from paircost.trial.sandbox import working_sandbox
 from paircost.trial.sandbox.base import Sandbox
 from paircost.trial.snapshots import Snapshots
+from paircost.trial.threads import in_thread
 from paircost.trial.trees import remove
 
 MOST_BROKEN_AT_THE_START = 10

@@ -19,8 +19,8 @@ from paircost.plan.files import content_of, walk
 from paircost.plan.questions import PLACEHOLDER
 from paircost.plan.starter import above_workloads, write_schema
 from paircost.plan.toml_file import toml_value
+from paircost.record.rows import CANNOT_JUDGE
 from paircost.tabular.formulas import guard
-from paircost.trial.gates import CANNOT_JUDGE
 from paircost.trial.trees import remove
 
 TABLE, TASKS, DEPENDENCIES, DROPPED, PLAN = "tasks.csv", "tasks", "dependencies", "dropped.csv", "plan.toml"

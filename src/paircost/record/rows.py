@@ -14,6 +14,7 @@ from paircost.pricing.tokens import Tokens, Usage
 Role = Literal["warmup", "measured", "smoke"]
 Outcome = Literal["banked", "failed", "unscored", "conflict"]
 CostBasis = Literal["meter", "client", "ledger"]
+CANNOT_JUDGE = 125  # a gate's exit status
 
 
 def now() -> datetime:

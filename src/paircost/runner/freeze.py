@@ -11,7 +11,7 @@ from paircost.plan.study import Study
 from paircost.runner.clients import client_versions
 from paircost.runner.hooks import HookError, Hooks
 from paircost.runner.locking import refuse_other_clients
-from paircost.trial.processes import in_thread
+from paircost.trial.threads import in_thread
 
 _PROBE_DELAYS_S = (0, 0.5, 2)
 _SHORTEST_ABBREVIATION = 7

@@ -26,7 +26,7 @@ from paircost.trial.bench import Bench
 from paircost.trial.delivery import withheld_test_runner_files
 from paircost.trial.gates import score_trial
 from paircost.trial.last_line import claim_in, tail_of
-from paircost.trial.processes import in_thread
+from paircost.trial.threads import in_thread
 
 _FULL_BELOW_BYTES = 256 * 1024
 

@@ -16,7 +16,7 @@ from paircost.plan.fields import Text, Upstream, Variable
 from paircost.record.rows import Tenant
 from paircost.record.store import RecordWriteError, Store
 from paircost.runner.hooks import HookError, Hooks
-from paircost.trial.processes import to_the_end
+from paircost.trial.threads import to_the_end
 
 
 class Lease(BaseModel):

@@ -12,8 +12,9 @@ from paircost.meter.proxy import Meter
 from paircost.plan.tasks import Task
 from paircost.record.folder import TrialFolder
 from paircost.trial.bench import Bench
-from paircost.trial.processes import Exit, Job, countdown, in_thread
+from paircost.trial.processes import Exit, Job, countdown
 from paircost.trial.sandbox.base import Cell
+from paircost.trial.threads import in_thread
 from paircost.trial.workspace import Workspace
 
 _LEAST_PATIENCE_S = 30

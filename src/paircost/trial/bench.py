@@ -10,11 +10,12 @@ from paircost.plan.schema import Limits
 from paircost.plan.tasks import Task
 from paircost.record.folder import TrialFolder
 from paircost.trial.changes import Changes
-from paircost.trial.processes import Wardens, in_thread
+from paircost.trial.processes import Wardens
 from paircost.trial.sandbox.base import Sandbox
 from paircost.trial.sandbox.toolchains import Toolchains
 from paircost.trial.snapshots import Snapshots
 from paircost.trial.spares import Spares
+from paircost.trial.threads import in_thread
 from paircost.trial.trees import remove
 from paircost.trial.working_copy import Source, WorkingCopy
 from paircost.trial.workspace import Workspace

@@ -9,16 +9,16 @@ from paircost.errors import some
 from paircost.plan.commands import Invocation
 from paircost.plan.tasks import Task
 from paircost.record.folder import TrialFolder
-from paircost.record.rows import GateResult, Score
+from paircost.record.rows import CANNOT_JUDGE, GateResult, Score
 from paircost.trial.bench import Bench
 from paircost.trial.delivery import delivery
 from paircost.trial.last_line import distance_in, tail_of
-from paircost.trial.processes import Exit, Job, countdown, in_thread
+from paircost.trial.processes import Exit, Job, countdown
 from paircost.trial.sandbox.base import Cell
+from paircost.trial.threads import in_thread
 from paircost.trial.trees import lay_over, place
 from paircost.trial.workspace import Workspace
 
-CANNOT_JUDGE = 125
 _SHELL_COULD_NOT_START = (126, 127)
 
 

@@ -6,16 +6,15 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 from paircost.errors import StoppedEarlyError
 from paircost.trial import warden
-
-T = TypeVar("T")
+from paircost.trial.threads import in_thread
 
 
 @dataclass(frozen=True)
@@ -38,21 +37,6 @@ class Exit:
 def countdown(seconds: float) -> Callable[[], float]:
     deadline = time.monotonic() + seconds
     return lambda: deadline - time.monotonic()
-
-
-async def to_the_end(work: Awaitable[T]) -> T:
-    """Finish the work even if the caller is cancelled meanwhile, and only then pass the cancellation on."""
-    running = asyncio.ensure_future(work)
-    try:
-        return await asyncio.shield(running)
-    except asyncio.CancelledError:
-        await asyncio.gather(running, return_exceptions=True)
-        raise
-
-
-async def in_thread(work: Callable[[], T]) -> T:
-    """Do file work off the meter's loop, and never let clean-up race it."""
-    return await to_the_end(asyncio.get_running_loop().run_in_executor(None, work))
 
 
 class _Warden:

@@ -8,7 +8,8 @@ from paircost.record.folder import TrialFolder
 from paircost.trial.bench import Bench
 from paircost.trial.changes import Changes
 from paircost.trial.last_line import tail_of
-from paircost.trial.processes import Job, countdown, in_thread
+from paircost.trial.processes import Job, countdown
+from paircost.trial.threads import in_thread
 from paircost.trial.trees import lay_over
 from paircost.trial.workspace import Workspace
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from paircost.plan.files import walk
 from paircost.runner.cluster.link import Link
-from paircost.trial.processes import in_thread
+from paircost.trial.threads import in_thread
 
 _PIECE_BYTES = 2 * 1024 * 1024  # a call's reserve may wait behind one
 

@@ -29,7 +29,7 @@ from paircost.runner.orders import Order, Outcome, Terms
 from paircost.runner.scratch import scratch_folder
 from paircost.runner.session import Tariffs
 from paircost.runner.this_machine import open_site, require_keys
-from paircost.trial.processes import in_thread, to_the_end
+from paircost.trial.threads import in_thread, to_the_end
 from paircost.trial.trees import remove
 
 _SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)

@@ -13,7 +13,7 @@ from paircost.runner.cluster.link import Link
 from paircost.runner.cluster.mirror import Mirror
 from paircost.runner.cluster.parcels import pack, send, send_once
 from paircost.runner.session import Session
-from paircost.trial.processes import in_thread
+from paircost.trial.threads import in_thread
 
 
 class Depot:

@@ -17,7 +17,7 @@ from paircost.runner.grind.trees import Tree
 from paircost.runner.session import Session
 from paircost.trial.delivery import delivery
 from paircost.trial.gates import last_words
-from paircost.trial.processes import in_thread, to_the_end
+from paircost.trial.threads import in_thread, to_the_end
 
 
 class Banker:

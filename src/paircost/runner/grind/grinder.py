@@ -24,7 +24,7 @@ from paircost.runner.rules import EFFECTS, CapReachedError
 from paircost.runner.schedule import Pair, Solo
 from paircost.runner.workers import Job, Workers
 from paircost.trial.gates import last_words
-from paircost.trial.processes import in_thread
+from paircost.trial.threads import in_thread
 from paircost.trial.trees import remove
 
 _MOST_BROKEN_GATES_RUNNING = 5

@@ -14,7 +14,7 @@ from paircost.runner.grind.bank import Bank
 from paircost.runner.grind.trees import Tree
 from paircost.runner.session import Session
 from paircost.trial.gates import last_words, run_gates
-from paircost.trial.processes import in_thread
+from paircost.trial.threads import in_thread
 
 _LATEST_WITH_NO_CHECK = 10  # of a file's banked tasks; all of them would take time with the square of the pool
 

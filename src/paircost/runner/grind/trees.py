@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from paircost.runner.grind.bank import Bank
-from paircost.trial.processes import in_thread
+from paircost.trial.threads import in_thread
 from paircost.trial.trees import remove
 
 

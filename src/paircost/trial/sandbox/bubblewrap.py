@@ -14,12 +14,13 @@ from itertools import count
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from paircost.trial.processes import Exit, Job, Wardens, in_thread
+from paircost.trial.processes import Exit, Job, Wardens
 from paircost.trial.sandbox.base import Cell, Confinement
 from paircost.trial.sandbox.egress import Egress, ProtocolFactory
 from paircost.trial.sandbox.mounts import entrances_in_tmp, mount_arguments
 from paircost.trial.sandbox.real import RealSandbox
 from paircost.trial.sandbox.view import View
+from paircost.trial.threads import in_thread
 from paircost.trial.trees import remove
 
 _LAUNCHER = Path(__file__).with_name("launcher.py")

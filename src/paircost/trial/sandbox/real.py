@@ -6,11 +6,11 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import ClassVar
 
-from paircost.trial.processes import in_thread
 from paircost.trial.sandbox.base import Cell, Confinement, Sandbox
 from paircost.trial.sandbox.egress import Egress
 from paircost.trial.sandbox.hosts import HostRules
 from paircost.trial.sandbox.view import Files, View
+from paircost.trial.threads import in_thread
 
 
 class RealSandbox(Sandbox, ABC):
