@@ -36,6 +36,31 @@ def test_a_worker_must_have_the_programs_and_files_that_a_gate_names(project, cl
     assert f"The gates need {expected}, only-here," in project.run("--cluster", cluster.address, status=2).stderr
 
 
+def test_a_worker_whose_gates_fail_the_solution_gets_no_work(project, cluster):
+    (tool := cluster.root / "tools" / "inner-tool").parent.mkdir()
+    tool.write_text("#!/bin/sh\n")
+    tool.chmod(0o755)
+    project.write("gate.sh", "#!/bin/sh\ninner-tool && test -f done.txt || exit 1\n")
+    project.write("solved/done.txt", "")
+    project.plan(workloads={"fix": {"solution": "solved", "gates": [{"name": "done", "run": "./gate.sh"}]}})
+    complaint = project.run("--cluster", cluster.address, status=2).stderr
+    assert "the gates of fix do not pass the solution" in complaint and "inner-tool: not found" in complaint
+    assert not project.upstream.calls
+    (able,) = cluster.add_workers(PATH=f"{tool.parent}:/usr/bin:/bin")
+    try:
+        project.run("--cluster", cluster.address)
+    finally:
+        cluster.kill(able)
+    recording = project.recording()
+    assert [attempt.worker for attempt in recording.attempts] == [able, able]
+    assert [each.score.success for each in recording.trials] == [True] * 4
+
+
+def test_a_solution_that_the_coordinator_cannot_run_holds_nobody_back(project, cluster):
+    project.plan(workloads={"fix": {"solution": "no-such-tool --fix"}})
+    assert "gates cannot be tried for fix" in project.run("--cluster", cluster.address).stderr
+
+
 def test_a_fixture_that_holds_a_workers_key_is_refused(project, cluster):
     project.write("repo/.env", f"KEY={REAL_KEY}\n")
     assert "repo/.env holds the key that is in TEST_KEY" in project.run("--cluster", cluster.address, status=2).stderr

@@ -1,6 +1,6 @@
 """What passes between a run and the machine that carries out a trial. It is all plain data, so that it can travel."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from paircost.runner.tenants import Leases
 class Terms:
     """What holds for every trial of one start."""
 
+    workloads: Sequence[str]  # those with work left
     files: Mapping[str, str]  # the lock's digests
     clients: Mapping[str, str]
     leases: Leases

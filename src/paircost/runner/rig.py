@@ -58,7 +58,7 @@ async def open_rig(
             leases = await stack.enter_async_context(tenants.leased(workloads))
         if stage:
             _hold_to_loopback(leases)
-        terms = Terms(session.lock.files, start.clients, leases, stage.url if stage else None)
+        terms = Terms(workloads, session.lock.files, start.clients, leases, stage.url if stage else None)
         await stack.enter_async_context(fleet.engaged(session, terms))
         yield Rig(
             **vars(session),

@@ -10,6 +10,7 @@ from typing import Any
 
 from paircost.errors import BadInputError, PaircostError
 from paircost.plan.study import Study
+from paircost.runner.cluster.references import references_for
 from paircost.runner.cluster.remote_site import RemoteSite, UnfitWorkerError
 from paircost.runner.cluster.roster import Member, Roster
 from paircost.runner.cluster.station import Survey
@@ -61,7 +62,7 @@ class Cluster:
 
     @asynccontextmanager
     async def engaged(self, session: Session, terms: Terms) -> AsyncIterator[None]:
-        self._engagement.set_result((Depot(session), terms))
+        self._engagement.set_result((Depot(session, await references_for(session, terms, self.note)), terms))
         try:
             ready = len(await self._roster.all_past("fit", "ready"))
             self.note(f"Cluster: {ready} worker{'s' * (ready > 1)}, up to {self.concurrency()} at once.")

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from paircost.errors import PaircostError
+from paircost.errors import BadInputError, PaircostError
 from paircost.plan.files import NOT_CONTENT, walk
 from paircost.plan.study import Study
 from paircost.plan.tasks import Task
@@ -15,6 +15,7 @@ from paircost.runner.benches import hidden_from_trials
 from paircost.runner.cluster.link import Link
 from paircost.runner.cluster.mirror import Mirror, travelling_exposures
 from paircost.runner.cluster.parcels import accept_parcels, send_once
+from paircost.runner.cluster.references import Reference
 from paircost.runner.cluster.remote_books import WorkerAccount
 from paircost.runner.cluster.station import Survey, is_installed
 from paircost.runner.cluster.supplies import Depot, Supplies
@@ -67,6 +68,8 @@ class RemoteSite:
         relative = [program for program in programs if not program.startswith("/")]
         holders = [fixture for fixture in study.fixtures if any(shutil.which(fixture / each) for each in relative)]
         await self._supplies.provide([*study.agent_scripts, *study.treatments, *holders[:1]], study.dependencies)
+        for reference in depot.references:
+            await self._try_gates(reference)
         await self.link.ask("engage", terms, session.tariffs)
         try:
             yield
@@ -98,6 +101,14 @@ class RemoteSite:
             for fault in outcome.faults
         ]
         return replace(outcome, faults=named)
+
+    async def _try_gates(self, reference: Reference) -> None:
+        task, solved = reference.task, reference.folder.path
+        await self._supplies.provide([task.fixture, task.oracle, *task.gate_scripts])
+        async with self._supplies.lent(solved):
+            complaint = await self.link.ask("judge", self._mirror.task(task), self._mirror.of(solved))
+        if complaint:
+            raise BadInputError(f"There the gates of {reference.workload} do not pass the solution. {complaint}")
 
     @asynccontextmanager
     async def _faults_named(self) -> AsyncIterator[None]:

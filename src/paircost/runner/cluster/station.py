@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import secrets
 import shutil
 import signal
 import sys
@@ -17,7 +18,7 @@ from paircost.meter.accounts import Accounts
 from paircost.plan.files import digest
 from paircost.plan.study import Study
 from paircost.plan.tasks import Task
-from paircost.record.folder import ResultsFolder
+from paircost.record.folder import ResultsFolder, TrialFolder
 from paircost.runner.benches import bench_in, wants_sandbox
 from paircost.runner.clients import ready_clients
 from paircost.runner.cluster.link import Link
@@ -29,6 +30,7 @@ from paircost.runner.orders import Order, Outcome, Terms
 from paircost.runner.scratch import scratch_folder
 from paircost.runner.session import Tariffs
 from paircost.runner.this_machine import open_site, require_keys
+from paircost.trial.gates import last_words, score_trial
 from paircost.trial.threads import in_thread, to_the_end
 from paircost.trial.trees import remove
 
@@ -56,8 +58,9 @@ class Station:
         self._scratch = self._stack.enter_context(scratch_folder())
         self._mirror = self._scratch / "mirror"
         accept_parcels(self._link, self._scratch, Path)
-        steps = (self.introduce, self.survey, self.admit, self.engage, self.refuse_changes, self.run, self.derive)
-        self._link.answers({step.__name__: step for step in (*steps, self.remove, self.leave)})
+        arriving = (self.introduce, self.survey, self.admit, self.judge, self.engage)
+        working = (self.refuse_changes, self.run, self.derive, self.remove, self.leave)
+        self._link.answers({step.__name__: step for step in (*arriving, *working)})
         return self
 
     async def __aexit__(self, *_exception: object) -> None:
@@ -96,6 +99,13 @@ class Station:
 
         await in_thread(check)
         self._digests |= digests
+
+    async def judge(self, task: Task, solved: Path) -> str | None:
+        """What the gates have against work that was done elsewhere."""
+        name, folder = secrets.token_hex(8), TrialFolder(solved)
+        async with self._bench.workspace(name, task) as workspace:
+            score = await score_trial(self._bench, task, workspace, folder, name)
+        return None if score.success else " ".join(last_words(folder, score).split())
 
     async def engage(self, terms: Terms, tariffs: Tariffs) -> None:
         link, folder = self._link, ResultsFolder(self._scratch / "results")
