@@ -112,14 +112,11 @@ def check_nothing_is_lost(targets, where, provider, calls, folder):
 
 def delays_ms(calls):
     """The 50th and 99th percentiles of each measure."""
-    later = sorted(calls)[AT_ONCE * CALLS_IN_A_TRIAL :]
     measures = {
         "first byte": [call[1] for call in calls],
         "each event": [delay for call in calls for delay in call[2:]],
-        "first byte, after the opening rush": [call[1] for call in later],
-        "each event, after the opening rush": [delay for call in later for delay in call[2:]],
     }
-    return {name: 1000 * np.percentile(seconds, [50, 99]) for name, seconds in measures.items() if seconds}
+    return {name: 1000 * np.percentile(seconds, [50, 99]) for name, seconds in measures.items()}
 
 
 def report(targets, direct, metered, judge):
@@ -131,8 +128,8 @@ def report(targets, direct, metered, judge):
             print(f"| {sandbox} | {name} | {figures} |")
     print()
     for sandbox, delays in metered.items() if judge else ():
-        for name in ("first byte", "each event"):
-            added = delays[name][1] - direct[name][1]
+        for name, ms in delays.items():
+            added = ms[1] - direct[name][1]
             text = f"sandbox {sandbox}, {name}: {added:.1f} ms added at p99, target under {MOST_ADDED_MS}"
             targets.check(added < MOST_ADDED_MS, text)
 
@@ -153,7 +150,9 @@ def main():
                 most = provider.most_at_once
                 targets.check(most == AT_ONCE, f"sandbox {sandbox}: {most} streams at once, of {AT_ONCE}")
             metered[sandbox] = delays_ms(calls)
-    report(targets, delays_ms(direct), metered, judge=not options.quick)
+    # The floor starts all its first trials in one moment. Their delays would hide the meter's.
+    calm = direct if options.quick else sorted(direct)[AT_ONCE * CALLS_IN_A_TRIAL :]
+    report(targets, delays_ms(calm), metered, judge=not options.quick)
     targets.finish()
 
 

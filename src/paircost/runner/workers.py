@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from paircost.errors import StoppedEarlyError
 
 _REFRESH_S = 1
+_BETWEEN_STARTS_S = 0.03  # many starts at once would take the CPU from the meter
 
 Job = Coroutine[Any, Any, None]
 T = TypeVar("T")
@@ -23,14 +24,18 @@ class Workers:
         After a reason to stop early, jobs under way may finish. Any other error would only spoil them too.
         """
         running: set[asyncio.Task[None]] = set()
+        starts = 1
         try:
             while True:
-                while len(running) < self._concurrency() and not self.halt and (job := next_job()):
+                while starts and len(running) < self._concurrency() and not self.halt and (job := next_job()):
                     running.add(asyncio.create_task(job))
+                    starts -= 1
                 on_change()
                 if not running:
                     break
-                done, _ = await asyncio.wait(running, timeout=_REFRESH_S, return_when=asyncio.FIRST_COMPLETED)
+                pause = _REFRESH_S if starts else _BETWEEN_STARTS_S
+                done, _ = await asyncio.wait(running, timeout=pause, return_when=asyncio.FIRST_COMPLETED)
+                starts = len(done) + 1
                 for task in done:
                     running.remove(task)
                     try:
