@@ -1,7 +1,6 @@
 """Time and memory of one command."""
 
 import json
-import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -18,7 +17,7 @@ class Used:
     wall_s: float
     cpu_s: float
     process_mb: float  # the kernel's own peak for the largest process, which is the harness
-    running_mb: float | None  # the harness's own peak while it still had commands running
+    running_mb: float | None  # the highest sample of the harness's own size while it had commands running
     tree_mb: float | None  # the highest sample of the whole tree's PSS; None if it ended before the first
 
 
@@ -32,7 +31,7 @@ def measure(command, folder, env):
     ):
         while (status := _status_or_none(watch)) is None:
             samples.append(sum(map(_pss_mb, watch.children(recursive=True))))
-            own += filter(None, map(_peak_mb_while_running, watch.children()))
+            own += filter(None, map(_mb_while_running, watch.children()))
     if status:
         sys.exit(f"{command[0]} exited with {status}:\n{(folder / 'output.txt').read_text()[-3000:]}")
     return Used(
@@ -48,11 +47,10 @@ def _status_or_none(process):
     return None
 
 
-def _peak_mb_while_running(process):
-    with suppress(psutil.Error, OSError):
-        peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-        if peak and process.children():
-            return int(peak[1]) * 1024 / 1e6
+def _mb_while_running(process):
+    with suppress(psutil.Error):
+        megabytes = process.memory_info().rss / 1e6
+        return megabytes if process.children() else None
     return None
 
 

@@ -19,6 +19,7 @@ _INDEXED = ("trial_id", "attempt_id")
 # Moving the log into the file waits for the disk, so a thread does it. The writer does only if the log outgrows that.
 _SAVES_BETWEEN_CHECKPOINTS = 1_000
 _MOST_PAGES_IN_THE_LOG = 10_000
+_PAGES_IN_THE_WRITERS_CACHE = 64  # it seldom goes back to an old row
 _decode = json.JSONDecoder().raw_decode  # half the time of `json.loads`, for a short text
 
 R = TypeVar("R", bound=Row)
@@ -124,6 +125,7 @@ def _connect(path: Path, writable: bool) -> sqlite3.Connection:
         # In WAL mode, NORMAL survives the death of the process without an fsync for every call.
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
         db.execute(f"PRAGMA wal_autocheckpoint = {_MOST_PAGES_IN_THE_LOG}")
+        db.execute(f"PRAGMA cache_size = {_PAGES_IN_THE_WRITERS_CACHE}")
         return db
     # With no log beside it the file is whole, and opening it as immutable works in a read-only folder too.
     mode = "mode=ro" if path.with_name(f"{path.name}-wal").exists() else "immutable=1&mode=ro"
