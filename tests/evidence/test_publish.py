@@ -52,7 +52,7 @@ def test_each_field_of_the_record_is_published_or_left_out_on_purpose():
         "starts": {"plan_path", "lock", "ladder", "pool"},
         "prices": set(),
         "attempts": {"features", "base_commit", "handed_draft", "detail"},
-        "trials": {"sessions", "client_version", "tenant"},
+        "trials": {"workspace", "sessions", "client_version", "tenant"},
         "scores": set(),
         "calls": {"api", "path", "duration_s", "request_bytes", "raw_usage", "reserved_usd"}
         | {"requested_model", "requested_tier", "reported_tier"},

@@ -2,6 +2,9 @@
 
 import shutil
 
+import pytest
+from support.project import need
+
 from paircost.record.rows import Score
 from paircost.record.store import Store
 
@@ -64,3 +67,27 @@ def test_an_agents_claim_is_recorded_and_decides_nothing(project):
     claims = {(each.trial.arm, each.trial.claimed, each.trial.claimed_distance) for each in project.recording().trials}
     assert claims == {("new", True, 5), ("plain", None, None)}
     assert not any(row["success"] for row in project.trials())
+
+
+@pytest.mark.parametrize("sandbox", ["none", "auto"])
+def test_work_that_holds_its_own_full_path_keeps_its_score(project, sandbox):
+    if sandbox == "auto":
+        need("bwrap", "install bubblewrap")
+    project.agent("call(); open('real', 'w'); os.symlink(os.path.abspath('real'), 'done.txt')")
+    project.plan(design={"sandbox": sandbox})
+    project.run()
+    assert "and 0 changed" in project.cli("score", project.results).stdout
+    assert [row["success"] for row in project.trials()] == [True] * 4
+    assert not list((project.root / "tmp").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("work", "status"),
+    [("solve()", 0), ("open('done.txt', 'w').write(os.getcwd())", 2), ("os.symlink(os.getcwd(), 'up'); solve()", 2)],
+)
+def test_where_the_runs_temporary_folder_is_gone_only_work_that_does_not_name_it_is_scored(project, work, status):
+    project.agent(f"call(); {work}")
+    project.run()
+    project.env["TMPDIR"] = str((project.root / "tmp").rename(project.root / "elsewhere"))
+    assert ("cannot be made again" in project.cli("score", project.results, status=status).stderr) == bool(status)
+    assert [row["success"] for row in project.trials()] == [True] * 4

@@ -121,6 +121,7 @@ class Trial(Row):
     ledger_cost_usd: Decimal | None = None
     claimed: bool | None = None  # what the agent's answer said of its own success, which decides nothing
     claimed_distance: float | None = None
+    workspace: str | None = None  # the full path of its folders, which its work may hold
     sessions: list[str] = []
     tenant: str | None = None
     ledger: Literal["unread", "read", "failed"] | None = None  # unless it is read, hidden spend may be missing

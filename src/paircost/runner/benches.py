@@ -14,7 +14,7 @@ from paircost.trial.sandbox.base import Sandbox
 from paircost.trial.snapshots import Snapshots
 
 
-def wants_sandbox(study: Study, *, rehearsal: bool = False) -> bool:
+def wants_sandbox(study: Study, *, rehearsal: bool) -> bool:
     # In a rehearsal the built-in agent runs only the script's own commands, so it can do without.
     harmless = rehearsal and all(arm.agent == "shell" for arm in study.plan.arms.values())
     return study.plan.design.sandbox == "auto" and (not harmless or is_installed())

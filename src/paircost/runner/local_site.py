@@ -61,6 +61,7 @@ class LocalSite:
                 extra_env |= await in_thread(partial(order.handover.lay_out, workspace))
             line = Line(trial.id, routes, bench.limits.trial_cap_usd)
             setting = Setting(arm.equipment, workspace.work, workspace.home, self.meter.url, line)
+            trial.workspace = str(workspace.root)
             trial.subscription = routes["anthropic"].subscription
             trial.cache_ttl = AGENTS[arm.equipment.arm.agent].cache_ttl(setting)
             folder.path.mkdir(parents=True)

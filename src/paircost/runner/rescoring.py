@@ -3,12 +3,15 @@
 import json
 import os
 from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from stat import S_ISLNK, S_ISREG
 
 from pydantic import TypeAdapter
 
-from paircost.errors import BadInputError
+from paircost.errors import BadInputError, count
+from paircost.plan.files import walk
 from paircost.plan.lock import Lock, make_lock
 from paircost.plan.study import Study, load_study
 from paircost.plan.tasks import Task
@@ -17,6 +20,7 @@ from paircost.record.recording import Recording, open_recording
 from paircost.record.rows import Start
 from paircost.runner.benches import wants_sandbox
 from paircost.runner.locking import checked_lock, refuse_other_lock
+from paircost.runner.scratch import scratch_folder
 from paircost.runner.session import open_session
 from paircost.runner.workers import for_each
 from paircost.trial.changes import Changes
@@ -32,6 +36,7 @@ class Rescored:
     pair: int
     arm: str
     task: Task
+    root: Path | None  # where it ran
     before: bool | None
     success: bool | None = None
 
@@ -50,18 +55,47 @@ async def rescore(
         wanted = list(_to_score(recording, study, lock, folder, only_unscored))
     jobs = list(filter(None, wanted))
     if left_out := len(wanted) - len(jobs):
-        note(f"{left_out} trials keep their scores, because their tasks are no longer in the plan.")
-    async with open_session(study, lock, folder, sandboxed=wants_sandbox(study)) as session:
+        note(f"Not scored again, because the task is no longer in the plan: {count(left_out, 'trial')}.")
+    sandboxed = wants_sandbox(study, rehearsal=last.rehearsal)
+    async with AsyncExitStack() as stack:
+        session = await stack.enter_async_context(open_session(study, lock, folder, sandboxed=sandboxed))
+        places = _earlier_places(jobs, folder, stack)
         start = session.record_start(rehearsal=last.rehearsal, clients=last.clients)
 
         async def score_again(job: Rescored) -> None:
-            async with session.bench.workspace(job.trial_id, job.task) as workspace:
+            root = job.root if job.root and job.root.parent in places else job.trial_id
+            async with session.bench.workspace(root, job.task) as workspace:
                 score = await score_trial(session.bench, job.task, workspace, folder.trial(job.trial_id), job.trial_id)
             score.start_id, job.success = start.id, score.success
             session.store.save(score)
 
         await for_each(jobs, score_again, study.plan.design.concurrency)
     return jobs
+
+
+def _earlier_places(jobs: list[Rescored], folder: ResultsFolder, stack: AsyncExitStack) -> set[Path]:
+    """Work that holds its own full path, as a virtualenv does, is whole only where it was done."""
+    places = set()
+    for place in {job.root.parent for job in jobs if job.root}:
+        with suppress(OSError):
+            places.add(stack.enter_context(scratch_folder(place)))
+    for job in jobs:
+        if job.root and job.root.parent not in places and _mentions(folder.trial(job.trial_id), job.root):
+            raise BadInputError(
+                f"The work of the trial {job.trial_id} holds the path at which it ran, and {job.root.parent} cannot be "
+                f"made again. {job.root.parent.parent} must be a folder that you can write to, with no run using it."
+            )
+    return places
+
+
+def _mentions(kept: TrialFolder, root: Path) -> bool:
+    for name, status in walk(kept.changed_files):
+        path = kept.changed_files / name
+        if S_ISLNK(status.st_mode) and path.readlink().is_relative_to(root):
+            return True
+        if S_ISREG(status.st_mode) and bytes(root) in path.read_bytes():
+            return True
+    return False
 
 
 def _study(plan: Path, *, named: bool) -> Study:
@@ -98,7 +132,8 @@ def _to_score(
             raise BadInputError(f"{fixture} is not the fixture that the trials changed, so they cannot be rebuilt.")
         if not _is_whole(kept := folder.trial(each.trial.id)):
             raise BadInputError(f"{kept.path} has lost its changes or its answer, so it cannot be scored again.")
-        yield Rescored(each.trial.id, attempt.workload, attempt.pair, each.trial.arm, task, before)
+        root = Path(each.trial.workspace).parent / each.trial.id if each.trial.workspace else None
+        yield Rescored(each.trial.id, attempt.workload, attempt.pair, each.trial.arm, task, root, before)
 
 
 def _is_whole(kept: TrialFolder) -> bool:

@@ -32,8 +32,11 @@ class Bench:
     toolchains: Toolchains = field(default_factory=Toolchains)
 
     @asynccontextmanager
-    async def workspace(self, name: str, task: Task, tree: Path | None = None) -> AsyncIterator[Workspace]:
+    async def workspace(
+        self, name: str | Path, task: Task, tree: Path | None = None, *, keep: bool = True
+    ) -> AsyncIterator[Workspace]:
         """The name must not show the arm: the agent reads its own path, and pays for its length.
+        A full path puts it in another scratch folder.
 
         A `tree` takes the fixture's place. Its files are hard links to an earlier tree's, or carry the time at which
         they were written.
@@ -43,7 +46,7 @@ class Bench:
         try:
             copy, workspace = await in_thread(partial(self._set_up, root, kind, task.fixture, tree))
             yield workspace
-            kept = self.spares.keep(kind, copy)  # not after an error, which may have left a process alive
+            kept = keep and self.spares.keep(kind, copy)  # not after an error, which may have left a process alive
         finally:
             if not kept:
                 await in_thread(partial(remove, root))

@@ -72,7 +72,7 @@ async def _one_start(
     ladder = ladder_of(study, pool, options.ladder)
     async with open_fleet(study, folder.path, options.cluster, {}, watcher.note, rehearsal=rehearsal) as fleet:
         lock = make_lock(study, fleet.clients, _earlier_lock(folder, rehearsal, pool))
-        async with open_session(study, lock, folder, sandboxed=wants_sandbox(study)) as session:
+        async with open_session(study, lock, folder, sandboxed=wants_sandbox(study, rehearsal=rehearsal)) as session:
             start = session.record_start(
                 fleet.sandbox, rehearsal=rehearsal, clients=fleet.clients, ladder=ladder.model_dump(), pool=pool
             )
