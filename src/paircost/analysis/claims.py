@@ -6,7 +6,6 @@ import numpy as np
 
 from paircost.analysis.results import rows_of
 from paircost.analysis.scores import Scores
-from paircost.analysis.trial_facts import flags_in, numbers_in
 from paircost.sources.frame import TrialFrame
 
 
@@ -26,13 +25,13 @@ class ClaimRow(TypedDict):
 
 def has_claims(frame: TrialFrame) -> bool:
     rows = np.arange(len(frame))
-    said = flags_in(frame, "claimed", rows), numbers_in(frame, "claimed_distance", rows)
-    return not all(np.isnan(each).all() for each in said) or bool((flags_in(frame, "crashed", rows) == 1).any())
+    said = frame.numbers("claimed", rows), frame.numbers("claimed_distance", rows)
+    return not all(np.isnan(each).all() for each in said) or bool((frame.numbers("crashed", rows) == 1).any())
 
 
 def claim_rows(scores: Scores) -> list[ClaimRow]:
     entries, success = scores.entries, scores.numbers("success")
-    claimed, crashed = (flags_in(scores.frame, column, scores.rows) == 1 for column in ("claimed", "crashed"))
+    claimed, crashed = (scores.numbers(column) == 1 for column in ("claimed", "crashed"))
     said, true = scores.numbers("claimed_distance"), scores.numbers("distance")
     measured = ~np.isnan(said + true)
     wrong = measured & ~np.isclose(said, true)

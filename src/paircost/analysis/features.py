@@ -10,7 +10,6 @@ from paircost.sources.codes import encode
 from paircost.sources.frame import OWN_COLUMNS, TrialFrame, feature_column, is_flag
 from paircost.tabular.values import is_unknown
 
-_OF_A_TRIAL = ("crashed", "claimed_distance", "handed_draft")
 _FIRST_TASKS = 200
 
 
@@ -29,7 +28,7 @@ def feature_columns(frame: TrialFrame) -> dict[str, str]:
     """The columns that may be features, under the names that the tasks give them."""
     found = {}
     for column, values in frame.columns.items():
-        if values.dtype == object and column not in OWN_COLUMNS and column not in _OF_A_TRIAL and not is_flag(column):
+        if values.dtype == object and column not in OWN_COLUMNS and not is_flag(column):
             bare = column.removeprefix("feature_")
             found[bare if feature_column(bare) == column else column] = column
     return found

@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from paircost.analysis.groups import Flags, Floats, Groups, Ints
-from paircost.analysis.trial_facts import numbers_in
 from paircost.sources.codes import encode, group
 from paircost.sources.frame import GATE_PREFIX, TrialFrame, counted
 
@@ -41,7 +40,7 @@ class Scores:
         return cls(frame, rows, *encode(frame.columns["workload"][rows]), *encode(frame.columns["arm"][rows]), baseline)
 
     def numbers(self, column: str) -> Floats:
-        return numbers_in(self.frame, column, self.rows)
+        return self.frame.numbers(column, self.rows)
 
     @cached_property
     def is_baseline(self) -> Flags:

@@ -37,7 +37,7 @@ def _highest(gained: Floats, lost: Floats, slack: Floats) -> Floats:
     return inside
 
 
-def usd_per_success(units: Units, alpha: Floats | float = ALPHA) -> Estimate:
+def usd_per_success(units: Units) -> Estimate:
     """Mean cost (`units.arm`) over the success rate (`units.baseline`).
 
     The interval joins one for the mean cost with Wilson's for the rate, on the log scale. So a run with no failure
@@ -46,11 +46,11 @@ def usd_per_success(units: Units, alpha: Floats | float = ALPHA) -> Estimate:
     groups, successes, costs = units.groups, units.baseline, units.arm
     rate = np.minimum(groups.mean(successes), 1)
     rate[rate == 0] = np.nan
-    slack = divide(normal_quantile(alpha) ** 2, groups.size)
+    slack = divide(normal_quantile(ALPHA) ** 2, groups.size)
     reach = np.sqrt(slack * rate * (1 - rate) + slack**2 / 4)
     rate_down = np.log(rate * (1 + slack) / (rate + slack / 2 - reach))
     rate_up = np.log((rate + slack / 2 + reach) / (rate * (1 + slack)))
-    cost_down, cost_up = log_ratio_reach(Units(groups, np.ones_like(costs), costs, units.trial), alpha)
+    cost_down, cost_up = log_ratio_reach(Units(groups, np.ones_like(costs), costs, units.trial), ALPHA)
     correlation = np.nan_to_num(groups.correlation(costs, successes))
 
     def joined(of_cost: Floats, of_rate: Floats) -> Floats:

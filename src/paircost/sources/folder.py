@@ -102,8 +102,8 @@ def _row(recorded: RecordedTrial) -> dict[str, Any]:
         "distance": score.distance if score else None,
         "claimed": trial.claimed,
         "claimed_distance": trial.claimed_distance,
-        "crashed": None if trial.ending == "stopped" else int(trial.exit_code != 0),
-        **({"handed_draft": int(attempt.handed_draft)} if attempt.base_commit else {}),
+        "crashed": None if trial.ending == "stopped" else trial.exit_code != 0,
+        **({"handed_draft": attempt.handed_draft} if attempt.base_commit else {}),
         **({"worker": attempt.worker} if attempt.worker else {}),
         **{feature_column(name): value for name, value in attempt.features.items()},
     }

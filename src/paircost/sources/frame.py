@@ -21,8 +21,8 @@ Finding = tuple[str, str]  # kind and message
 COST_COLUMNS = ("cost_usd", "client_cost_usd", "meter_cost_usd", "ledger_cost_usd")
 TOKEN_COLUMNS = (*TOKEN_CLASSES, "total_tokens")
 COUNT_COLUMNS = ("attempt", "position", "turns", *TOKEN_COLUMNS)
-NUMBER_COLUMNS = (*COST_COLUMNS, *COUNT_COLUMNS, "duration_s", "distance")
-FLAG_COLUMNS = ("success", "claimed", "repriced")
+NUMBER_COLUMNS = (*COST_COLUMNS, *COUNT_COLUMNS, "duration_s", "distance", "claimed_distance")
+FLAG_COLUMNS = ("success", "claimed", "crashed", "handed_draft", "repriced")
 TEXT_COLUMNS = (
     *("workload", "task", "arm", "role", "repeat", "invalid_reason", "trial", "model", "cost_basis"),
     *("ending", "worker"),
@@ -54,7 +54,7 @@ class TrialFrame:
       valid                       bool
       cost_usd, success           float64, NaN where unknown or unscored; success is 1 or 0
     Present where the source has them, as float64 with NaN for unknown: `turns`, `duration_s`, `position`, the
-    token classes, `total_tokens`, `distance`, `gate_NAME`, `claimed`, `attempt` and the three cross-check costs.
+    token classes, `total_tokens`, `distance`, `gate_NAME`, the other flags, `attempt` and the three cross-checks.
     Any other column, `repeat` and `invalid_reason` among them, is an object array of str with "" for a blank.
 
     No two rows that count share a workload, pair and arm, and a pair has one task. A pair may lack an arm, and arms
@@ -77,6 +77,10 @@ class TrialFrame:
         if self.plan is None:
             return self.exported_plan
         return Registration.of(self.plan, self.recording.starts[-1].lock.get("tasks", {}) if self.recording else {})
+
+    def numbers(self, column: str, rows: NDArray[np.int64]) -> NDArray[np.float64]:
+        """Of a column of numbers or flags. All are unknown if the source lacks it."""
+        return self.columns[column][rows] if column in self.columns else np.full(len(rows), np.nan)
 
     def __repr__(self) -> str:
         return f"<TrialFrame {self.name!r}: {len(self):,} trials>"

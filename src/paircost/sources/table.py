@@ -38,7 +38,7 @@ _UNITS = dict.fromkeys(COST_COLUMNS, r"us\$|\$|usd") | dict.fromkeys(TOKEN_COLUM
 _UNITS |= {"duration_s": "seconds|sec|s", "turns": "turns"}
 _FLAGS = ("valid", "rehearsal")
 # Words that are ours as numbers, and a task's own as text: `input` may be the prompt.
-_MAY_BE_TEXT = ("input", "output", "position", "distance", "claimed")
+_MAY_BE_TEXT = ("input", "output", "position", "distance", "claimed", "claimed_distance", "crashed", "handed_draft")
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|average|mean|median)\b.{0,20}", re.IGNORECASE)
 _WHOLE = re.compile(r"([0-9]{1,15})([.,]0*)?")
 _ROLES = {"": "measured", "measured": "measured", "warmup": "warmup", "smoke": "smoke"}
@@ -109,7 +109,7 @@ def _read_column(table: Table, name: str, origin: Origin, skipped: list[int]) ->
 
 def _numbers(table: Table, name: str, cells: list[str]) -> NDArray[np.float64]:
     numbers = read_numbers(cells, table, unit=_UNITS.get(name, ""), whole=name in COUNT_COLUMNS)
-    if name != "distance" and (numbers < 0).any():
+    if not name.endswith("distance") and (numbers < 0).any():
         raise CellError(cells[np.argmax(numbers < 0)], "is negative. Leave the cell blank if it is unknown.")
     return numbers + 0.0  # no negative zero
 

@@ -13,7 +13,6 @@ from paircost.analysis.ladder.difficulty import expected_success, known_mean, re
 from paircost.analysis.ladder.drafts import Drafts
 from paircost.analysis.ladder.tries import Tries
 from paircost.analysis.scores import gate_columns
-from paircost.analysis.trial_facts import flags_in, numbers_in
 from paircost.errors import BadInputError, suggest
 from paircost.plan.ladder import Ladder, Rung
 from paircost.sources.codes import encode, group, occurrence
@@ -62,7 +61,7 @@ def read_pool(frame: TrialFrame, features: Iterable[str] = (), gate_cost_usd: fl
         raise BadInputError(f"{shape[1]:,} tasks by {shape[0]:,} arms is over {MOST_CELLS:,}, the most for a ladder.")
     cells = Groups(arm * shape[1] + task, shape[0] * shape[1])
     number, success, cost = occurrence(cells.index), columns["success"][rows], columns["cost_usd"][rows] + gate_cost_usd
-    distance, handed = numbers_in(frame, "distance", rows), flags_in(frame, "handed_draft", rows)
+    distance, handed = frame.numbers("distance", rows), frame.numbers("handed_draft", rows)
     rates, costs = cells.mean(success).reshape(shape), cells.mean_of_known(cost).reshape(shape)
     recorded = recorded_ladder(frame)
     climbed = bool(recorded or (handed == 1).any() or _stops_at_success(rates))
