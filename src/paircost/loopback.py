@@ -1,15 +1,24 @@
-"""Serving on a free port of this machine alone."""
+"""What the servers that agents call have in common: the meter, and a rehearsal's provider."""
 
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 
 from aiohttp import web
 
+KEY_HEADERS = ("x-api-key", "authorization", "x-goog-api-key", "api-key")
+LARGEST_REQUEST_BYTES = 64 * 1024 * 1024
+
+
+def offered_keys(request: web.BaseRequest) -> Iterator[str]:
+    for name in KEY_HEADERS:
+        yield from request.headers.get(name, "").split()[-1:]
+    yield request.query.get("key", "")
+
 
 @asynccontextmanager
 async def listening(runner: web.BaseRunner) -> AsyncIterator[str]:
-    """Gives the server's address."""
+    """Serves on a free port of this machine alone, and gives the address."""
     await runner.setup()
     try:
         listener = socket.create_server(("127.0.0.1", 0))

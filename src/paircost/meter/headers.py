@@ -1,17 +1,17 @@
-"""Finding a trial's key in a request, and putting the real one in its place."""
+"""Putting the real key in the place of a trial's."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from urllib.parse import quote
 
 from aiohttp import web
 from multidict import CIMultiDict
 
+from paircost.loopback import KEY_HEADERS
 from paircost.meter.masking import without_key
 from paircost.meter.routes import Route
 from paircost.meter.wire.base import Vendor
 
-_KEY_HEADERS = ("x-api-key", "authorization", "x-goog-api-key", "api-key")
 # These describe one connection, not the message.
 _HOP_BY_HOP = frozenset(
     {"connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer", "transfer-encoding"}
@@ -19,15 +19,9 @@ _HOP_BY_HOP = frozenset(
 )
 
 
-def offered_keys(request: web.BaseRequest) -> Iterator[str]:
-    for name in _KEY_HEADERS:
-        yield from request.headers.get(name, "").split()[-1:]
-    yield request.query.get("key", "")
-
-
 def for_upstream(request: web.BaseRequest, trial_key: str, route: Route) -> CIMultiDict[str]:
     headers = _end_to_end(request.headers)
-    for name in _KEY_HEADERS:
+    for name in KEY_HEADERS:
         if any(trial_key in value for value in headers.popall(name, [])):
             headers.update(_key_header(name, route))
     headers.update(route.headers)

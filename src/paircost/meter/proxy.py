@@ -11,10 +11,10 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 from aiohttp import web
 
-from paircost.loopback import listening
+from paircost.loopback import LARGEST_REQUEST_BYTES, listening, offered_keys
 from paircost.meter.accounts import Accounts, LineClosedError, RefusalError
 from paircost.meter.encoding import UndecodableError, decode_whole
-from paircost.meter.headers import for_upstream, offered_keys, own_request, path_for_upstream
+from paircost.meter.headers import for_upstream, own_request, path_for_upstream
 from paircost.meter.line import Line, Stop
 from paircost.meter.relay import Relay, error_reply
 from paircost.meter.routes import Route, is_local
@@ -22,7 +22,6 @@ from paircost.meter.wire import can_be_bounded, is_free, wire_for
 from paircost.meter.wire.base import Vendor, Wire, parsed, table, text
 from paircost.record.rows import Call, CallState
 
-LARGEST_REQUEST_BYTES = 64 * 1024 * 1024
 _NO_KEY = "This key belongs to no running trial."
 
 

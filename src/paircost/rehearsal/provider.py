@@ -8,15 +8,13 @@ from dataclasses import replace
 
 from aiohttp import web
 
-from paircost.loopback import listening
+from paircost.loopback import LARGEST_REQUEST_BYTES, listening, offered_keys
 from paircost.pricing.tokens import Tokens
 from paircost.rehearsal.cache import PrefixCache, count_tokens
 from paircost.rehearsal.dialects import DIALECTS
 from paircost.rehearsal.dialects.base import Dialect, Json, Turn
 from paircost.rehearsal.script import Script, ToolCall
 
-_LARGEST_REQUEST_BYTES = 64 * 1024 * 1024
-_KEY_HEADERS = ("x-api-key", "authorization", "x-goog-api-key")
 _SUBMIT = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"  # mini-swe-agent takes this for an ending, and no plain answer
 
 
@@ -38,10 +36,8 @@ class Provider:
             del self._scripts[key]
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
-        keys = (request.headers.get(name, "").removeprefix("Bearer ") for name in _KEY_HEADERS)
-        return await self.play(
-            request, next((self._scripts[key] for key in keys if key in self._scripts), self.default)
-        )
+        scripts = (self._scripts[key] for key in offered_keys(request) if key in self._scripts)
+        return await self.play(request, next(scripts, self.default))
 
     async def play(self, request: web.Request, script: Script) -> web.StreamResponse:
         dialect = next((dialect for dialect in DIALECTS if dialect.endpoint.search(request.path)), None)
@@ -78,7 +74,7 @@ class Provider:
 
 @asynccontextmanager
 async def serving(provider: Provider) -> AsyncIterator[Provider]:
-    application = web.Application(client_max_size=_LARGEST_REQUEST_BYTES)
+    application = web.Application(client_max_size=LARGEST_REQUEST_BYTES)
     application.router.add_route("*", "/{path:.*}", provider.handle)
     async with listening(web.AppRunner(application, access_log=None, shutdown_timeout=0.1)) as provider.url:
         yield provider
