@@ -40,6 +40,7 @@ def test_a_worker_whose_gates_fail_the_solution_gets_no_work(project, cluster):
     (tool := cluster.root / "tools" / "inner-tool").parent.mkdir()
     tool.write_text("#!/bin/sh\n")
     tool.chmod(0o755)
+    project.env["PATH"] += f":{tool.parent}"
     project.write("gate.sh", "#!/bin/sh\ninner-tool && test -f done.txt || exit 1\n")
     project.write("solved/done.txt", "")
     project.plan(workloads={"fix": {"solution": "solved", "gates": [{"name": "done", "run": "./gate.sh"}]}})
@@ -56,14 +57,33 @@ def test_a_worker_whose_gates_fail_the_solution_gets_no_work(project, cluster):
     assert [each.score.success for each in recording.trials] == [True] * 4
 
 
-def test_a_solution_that_the_coordinator_cannot_run_holds_nobody_back(project, cluster):
-    project.plan(workloads={"fix": {"solution": "no-such-tool --fix"}})
+@pytest.mark.parametrize(
+    "solution", ["no-such-tool --fix", "no-such-tool; true", 'touch real && ln -s "$PWD/real" done.txt']
+)
+def test_a_solution_that_is_not_known_to_travel_well_holds_nobody_back(project, cluster, solution):
+    project.plan(workloads={"fix": {"solution": solution}})
     assert "gates cannot be tried for fix" in project.run("--cluster", cluster.address).stderr
 
 
-def test_a_fixture_that_holds_a_workers_key_is_refused(project, cluster):
-    project.write("repo/.env", f"KEY={REAL_KEY}\n")
-    assert "repo/.env holds the key that is in TEST_KEY" in project.run("--cluster", cluster.address, status=2).stderr
+def test_no_solved_copy_stays_on_a_worker_for_an_agent_to_find(project, cluster):
+    project.write("pool.csv", "task\na\n")
+    project.plan(workloads={"fix": {"tasks": "pool.csv", "solution": "touch done.txt"}})
+    project.agent('import glob; call(found=glob.glob("../../*/work/done.txt")); solve()')
+    project.cli("grind", "plan.toml", "--cluster", cluster.address)
+    assert [call.json["found"] for call in project.upstream.calls] == [[]]
+
+
+def test_the_deadline_covers_the_trying_of_the_gates(project, cluster):
+    project.plan(workloads={"fix": {"solution": "sleep 600"}}, limits={"trial_timeout_s": 600})
+    assert "deadline" in project.run("--cluster", cluster.address, "--deadline", "2s", status=3).stderr
+
+
+@pytest.mark.parametrize("folder", ["repo", "tools"])
+def test_a_fixture_or_exposed_folder_that_holds_a_workers_key_is_refused(project, cluster, folder):
+    project.write(f"{folder}/.env", f"KEY={REAL_KEY}\n")
+    project.plan(arms={"new": {"expose": ["tools"] if folder == "tools" else []}})
+    complaint = project.run("--cluster", cluster.address, status=2).stderr
+    assert f"{folder}/.env holds the key that is in TEST_KEY" in complaint
     assert not project.upstream.calls
 
 

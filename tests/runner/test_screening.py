@@ -20,6 +20,8 @@ def gate(run):
     ("files", "changes", "said"),
     [
         ({"repo/.env": f"KEY={REAL_KEY}"}, {}, "repo/.env holds the key that is in TEST_KEY"),
+        ({"tools/.env": REAL_KEY}, {"arms": {"new": {"expose": ["."]}}}, "tools/.env holds the key"),
+        ({"notes.txt": REAL_KEY}, {"arms": {"new": {"expose": ["notes.txt"]}}}, "notes.txt holds the key"),
         ({}, {"arms": {"new": {"env": {"HEADERS": f"x-key: {REAL_KEY}"}}}}, "The plan holds the key"),
         ({"calls.sh": "true"}, {"arms": {"new": {"ledger": "./calls.sh"}}}, "arms.new.ledger: .* cannot be run"),
         ({}, {"freeze": {"probe": "hooks/missing.sh"}}, "freeze.probe: hooks/missing.sh cannot be run"),

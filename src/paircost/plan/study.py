@@ -75,6 +75,10 @@ class Study:
         return list(dict.fromkeys(task.fixture for task in self._all_tasks() if task.fixture))
 
     @cached_property
+    def exposures(self) -> list[Path]:
+        return list(dict.fromkeys(self.locate(each) for arm in self.plan.arms.values() for each in arm.expose))
+
+    @cached_property
     def hidden_paths(self) -> list[Path]:
         paths = [path for task in self._all_tasks() for path in task.hidden_paths]
         return list(dict.fromkeys([*paths, *(self.tree_check.scripts if self.tree_check else ())]))

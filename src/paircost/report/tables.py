@@ -132,9 +132,8 @@ def _stopping_note(analysis: Analysis) -> str:
     note = f"Sequential stopping used {used:,} of {count(planned, 'pair')}."
     if left_out := sum(row["recorded_pairs"] for row in analysis.workloads) - used:
         note += f" Recorded after a stopping look, and left out: {count(left_out, 'pair')}."
-    if any(row["stopped_early"] for row in analysis.workloads):
+    if stopped := {row["workload"] for row in analysis.workloads if row["stopped_early"]}:
         note += " A change measured at an early stop tends to be a little too large; its interval allows for that."
-    stopped = {row["workload"] for row in analysis.workloads if row["stopped_early"]}
     if any(row["unit"] == "task" and row["workload"] in stopped for row in analysis.comparisons):
         note += " A pool's first tasks speak for the rest only if its order has nothing to do with the tasks."
     return note

@@ -7,7 +7,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from paircost.errors import BadInputError, StoppedEarlyError
+from paircost.errors import BadInputError, StoppedEarlyError, count
 from paircost.meter.budget import Budget
 from paircost.plan.lock import Lock, make_lock
 from paircost.plan.study import Study
@@ -86,7 +86,7 @@ class Experiment:
             _hold_forecast_to_cap(lanes, forecasts, session.budget, watcher)
             start = self._start(session, fleet, watcher, register)
             unfinished = [lane.workload for lane in lanes if lane.pending]
-            async with open_rig(session, start, fleet, unfinished, watcher.note) as rig, until(self._deadline):
+            async with until(self._deadline), open_rig(session, start, fleet, unfinished, watcher.note) as rig:
                 if options.smoke and unfinished:
                     await smoke(rig, unfinished[0])
                 await Scheduler(rig, lanes, watcher, self._deadline).run()
@@ -132,7 +132,9 @@ def _hold_forecast_to_cap(
     for lane in (lane for lane in lanes if lane.pending):
         pairs, prior = len(lane.pending), forecasts[lane.workload]
         if lane.finished and lane.usd_per_pair is not None:
-            watcher.note(f"Forecast: {lane.workload} ${lane.usd_per_pair * pairs:.2f} for the {pairs} pairs left.")
+            watcher.note(
+                f"Forecast: {lane.workload} ${lane.usd_per_pair * pairs:.2f} for the {count(pairs, 'pair')} left."
+            )
         else:
             from_priors += prior.least_usd_per_pair * pairs
             watcher.note(prior.describe(lane.workload, pairs))

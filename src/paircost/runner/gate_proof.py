@@ -9,9 +9,8 @@ from paircost.plan.tasks import Task
 from paircost.record.folder import TrialFolder
 from paircost.record.rows import Score
 from paircost.trial.bench import Bench
-from paircost.trial.gates import last_words, score_trial
-from paircost.trial.solution import apply_solution
-from paircost.trial.trees import remove
+from paircost.trial.gates import last_words_in_a_line, score_trial
+from paircost.trial.solution import solved
 
 
 @dataclass(frozen=True)
@@ -56,12 +55,14 @@ async def _fault_on(bench: Bench, task: Task, work: str, expected: bool) -> Gate
 
 
 async def _judge(bench: Bench, task: Task) -> _Judgement:
+    async with solved(bench, task) as (workspace, folder, _changes):
+        score = await score_trial(bench, task, workspace, folder, workspace.root.name)
+        return _Judgement(score, last_words_in_a_line(folder, score))
+
+
+async def complaint_about(bench: Bench, task: Task, work: TrialFolder) -> str | None:
+    """What the gates have against work that was done in another folder. No trial finds it afterwards."""
     name = secrets.token_hex(8)
-    folder = TrialFolder(bench.scratch / f"proof-{name}")
-    try:
-        async with bench.workspace(name, task) as workspace:
-            await apply_solution(bench, task, workspace, folder)
-            score = await score_trial(bench, task, workspace, folder, name)
-        return _Judgement(score, " ".join(last_words(folder, score).split()))
-    finally:
-        remove(folder.path)
+    async with bench.workspace(name, task, keep=False) as workspace:
+        score = await score_trial(bench, task, workspace, work, name)
+    return None if score.success else last_words_in_a_line(work, score)

@@ -4,6 +4,7 @@ import mmap
 import os
 import stat
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 from paircost.errors import BadInputError
@@ -22,8 +23,17 @@ def refuse_key_in_plan(study: Study) -> None:
 
 
 def refuse_key_in_files(study: Study, roots: Iterable[Path]) -> None:
+    _refuse_key_in(study, _files_that_trials_read(roots))
+
+
+def refuse_key_in_exposures(study: Study) -> None:
+    """Those in the plan's folder. The others are installed software, of any size."""
+    _refuse_key_in(study, _readable_files(path for path in study.exposures if path.is_relative_to(study.folder)))
+
+
+def _refuse_key_in(study: Study, files: Iterable[Path]) -> None:
     keys = _keys(study)
-    for path in _files_that_trials_read(roots if keys else ()):
+    for path in files if keys else ():
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
             if variable := next((name for key, name in keys.items() if content.find(key) >= 0), None):
                 raise BadInputError(
@@ -47,3 +57,11 @@ def _files_that_trials_read(roots: Iterable[Path]) -> Iterator[Path]:
         if root.is_dir():  # a script is the user's own program, and a hook may well need the key
             files = ((name, status) for name, status in walk(root, NOT_CONTENT) if stat.S_ISREG(status.st_mode))
             yield from (root / name for name, status in files if status.st_size)
+
+
+def _readable_files(roots: Iterable[Path]) -> Iterator[Path]:
+    for root in roots:
+        inside = (Path(folder, name) for folder, _folders, names in os.walk(root) for name in names)
+        for path in chain([root.resolve()], inside):
+            if os.access(path, os.R_OK) and stat.S_ISREG((status := path.lstat()).st_mode) and status.st_size:
+                yield path

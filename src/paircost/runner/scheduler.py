@@ -14,7 +14,7 @@ from paircost.runner.rig import Rig
 from paircost.runner.room import no_room, spendable
 from paircost.runner.schedule import Pair
 from paircost.runner.workers import Job, Workers
-from paircost.trial.gates import last_words
+from paircost.trial.gates import last_words_in_a_line
 
 
 class Scheduler:
@@ -103,4 +103,4 @@ class Scheduler:
 
 def _gate_said(rig: Rig, trial_id: str) -> str:
     (score,) = rig.store.rows(Score, trial_id=trial_id)
-    return " ".join(last_words(rig.folder.trial(trial_id), score).split())
+    return last_words_in_a_line(rig.folder.trial(trial_id), score)

@@ -8,7 +8,7 @@ from paircost.errors import BadInputError
 from paircost.plan.imports import SCRIPT_SUFFIXES
 from paircost.plan.study import Study
 from paircost.runner.clients import check_arms
-from paircost.runner.keys import refuse_key_in_files, refuse_key_in_plan
+from paircost.runner.keys import refuse_key_in_exposures, refuse_key_in_files, refuse_key_in_plan
 
 
 def screen(study: Study) -> None:
@@ -28,6 +28,7 @@ def screen(study: Study) -> None:
                     _refuse_if_ambiguous(key, word, [tree for tree in (task.fixture, task.oracle) if tree])
     refuse_key_in_plan(study)
     refuse_key_in_files(study, study.frozen_paths)
+    refuse_key_in_exposures(study)
 
 
 def _refuse_if_ambiguous(key: str, word: str, trees: list[Path]) -> None:

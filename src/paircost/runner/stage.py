@@ -1,17 +1,14 @@
 """A rehearsal's side of each trial: the script to play, and routes that lead only to the provider on loopback."""
 
-import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from paircost.meter.routes import OWN_APIS, Route, Routes
-from paircost.record.folder import TrialFolder
 from paircost.rehearsal.provider import Provider, serving
 from paircost.rehearsal.script import Script, script_for
 from paircost.runner.schedule import Pair
 from paircost.trial.bench import Bench
-from paircost.trial.solution import apply_solution
-from paircost.trial.trees import remove
+from paircost.trial.solution import solved
 
 _SCRIPTS_KEPT = 256
 
@@ -50,11 +47,5 @@ class Stage:
         task, tree = pair.task, pair.solo.tree if pair.solo else None
         if task.solution is None:
             return Script()
-        name = secrets.token_hex(8)
-        folder = TrialFolder(self._bench.scratch / f"solution-{name}")
-        try:
-            async with self._bench.workspace(name, task, tree) as workspace:
-                changes = await apply_solution(self._bench, task, workspace, folder, arm)
+        async with solved(self._bench, task, tree, arm) as (_workspace, folder, changes):
             return script_for(changes, folder.changed_files, folder.answer.read_text(errors="replace"))
-        finally:
-            remove(folder.path)

@@ -86,6 +86,10 @@ def last_words(folder: TrialFolder, score: Score, most_bytes: int = 300) -> str:
     return "\n".join(filter(None, [f"The gate {gate.name}: {gate.note or f'exit {gate.exit_code}'}", *outputs]))
 
 
+def last_words_in_a_line(folder: TrialFolder, score: Score) -> str:
+    return " ".join(last_words(folder, score).split())
+
+
 def _programs(task: Task, workspace: Workspace) -> list[Path]:
     """One in the workspace is taken from the fixture, so that no link that the agent made decides what is shown."""
     words = [word for gate in task.gates.values() for word in gate.programs]

@@ -1,5 +1,8 @@
 """Doing a task by its reference solution, to prove its gates or to script a rehearsal."""
 
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from paircost.errors import BadInputError
@@ -10,14 +13,26 @@ from paircost.trial.changes import Changes
 from paircost.trial.last_line import tail_of
 from paircost.trial.processes import Job, countdown
 from paircost.trial.threads import in_thread
-from paircost.trial.trees import lay_over
+from paircost.trial.trees import lay_over, remove
 from paircost.trial.workspace import Workspace
 
 
-async def apply_solution(
-    bench: Bench, task: Task, workspace: Workspace, folder: TrialFolder, rehearsed_arm: str = ""
-) -> Changes:
-    """Leave in `folder` what a trial would: the changed files, and as the answer, what the solution printed."""
+@asynccontextmanager
+async def solved(
+    bench: Bench, task: Task, tree: Path | None = None, rehearsed_arm: str = ""
+) -> AsyncIterator[tuple[Workspace, TrialFolder, Changes]]:
+    """A workspace with the solution applied, if there is one, and a folder that holds what a trial would leave."""
+    name = secrets.token_hex(8)
+    folder = TrialFolder(bench.scratch / f"solution-{name}")
+    try:
+        async with bench.workspace(name, task, tree) as workspace:
+            yield workspace, folder, await _apply(bench, task, workspace, folder, rehearsed_arm)
+    finally:
+        remove(folder.path)
+
+
+async def _apply(bench: Bench, task: Task, workspace: Workspace, folder: TrialFolder, rehearsed_arm: str) -> Changes:
+    """What the solution prints is its answer."""
     folder.path.mkdir(parents=True)
     folder.answer.touch()
     if isinstance(solution := task.solution, Path):

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from paircost.errors import BadInputError, PaircostError
+from paircost.errors import BadInputError, PaircostError, count
 from paircost.plan.study import Study
 from paircost.runner.cluster.references import references_for
 from paircost.runner.cluster.remote_site import RemoteSite, UnfitWorkerError
@@ -65,7 +65,7 @@ class Cluster:
         self._engagement.set_result((Depot(session, await references_for(session, terms, self.note)), terms))
         try:
             ready = len(await self._roster.all_past("fit", "ready"))
-            self.note(f"Cluster: {ready} worker{'s' * (ready > 1)}, up to {self.concurrency()} at once.")
+            self.note(f"Cluster: {count(ready, 'worker')}, up to {self.concurrency()} at once.")
             yield
             leaving = (member.site.link.ask("leave") for member in self._roster.at("ready"))
             with suppress(TimeoutError):

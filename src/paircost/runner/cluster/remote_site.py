@@ -22,7 +22,6 @@ from paircost.runner.cluster.supplies import Depot, Supplies
 from paircost.runner.cluster.tunnel import fetch
 from paircost.runner.fleet import WorkerLostError
 from paircost.runner.freeze import LocalFreeze
-from paircost.runner.keys import refuse_key_in_files
 from paircost.runner.orders import Order, Outcome, Terms
 
 
@@ -43,7 +42,6 @@ class RemoteSite:
         named = hidden_from_trials(study, results)
         hidden = {*named, *map(Path.resolve, named)}  # the worker may not have the links that lead to them
         exposed = travelling_exposures(study, hidden)
-        refuse_key_in_files(study, exposed)
         for path in exposed:
             names = [name for name, _status in walk(path, NOT_CONTENT)] if path.is_dir() else None
             await send_once(self.link, path, scratch, mirror.of(path), names)

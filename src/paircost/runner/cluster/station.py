@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import secrets
 import shutil
 import signal
 import sys
@@ -25,12 +24,12 @@ from paircost.runner.cluster.link import Link
 from paircost.runner.cluster.parcels import accept_parcels, send_once
 from paircost.runner.cluster.remote_books import RemoteBooks
 from paircost.runner.cluster.tunnel import tunnelled
-from paircost.runner.keys import refuse_key_in_files, refuse_key_in_plan
+from paircost.runner.gate_proof import complaint_about
+from paircost.runner.keys import refuse_key_in_exposures, refuse_key_in_files, refuse_key_in_plan
 from paircost.runner.orders import Order, Outcome, Terms
 from paircost.runner.scratch import scratch_folder
 from paircost.runner.session import Tariffs
 from paircost.runner.this_machine import open_site, require_keys
-from paircost.trial.gates import last_words, score_trial
 from paircost.trial.threads import in_thread, to_the_end
 from paircost.trial.trees import remove
 
@@ -82,6 +81,7 @@ class Station:
         if missing := [word for word in gates_need if not is_installed(word)]:
             raise BadInputError(f"The gates need {some(missing)}, which it does not have.")
         clients = await in_thread(partial(ready_clients, study))
+        await in_thread(partial(refuse_key_in_exposures, study))
         private = [*hidden, *self._secret_files, self._mirror] if wants_sandbox(study, rehearsal=rehearsal) else None
         self._bench = await self._stack.enter_async_context(bench_in(self._scratch, study, self._digests, private))
         return Survey(clients, self._bench.sandbox.name)
@@ -101,11 +101,7 @@ class Station:
         self._digests |= digests
 
     async def judge(self, task: Task, solved: Path) -> str | None:
-        """What the gates have against work that was done elsewhere."""
-        name, folder = secrets.token_hex(8), TrialFolder(solved)
-        async with self._bench.workspace(name, task) as workspace:
-            score = await score_trial(self._bench, task, workspace, folder, name)
-        return None if score.success else " ".join(last_words(folder, score).split())
+        return await complaint_about(self._bench, task, TrialFolder(solved))
 
     async def engage(self, terms: Terms, tariffs: Tariffs) -> None:
         link, folder = self._link, ResultsFolder(self._scratch / "results")
