@@ -106,11 +106,11 @@ def test_a_full_disk_stops_the_spending_and_loses_nothing(project):
     assert float(recording.spend.recorded) >= 0.003 * len(project.upstream.calls) - 1e-9
 
 
-def test_fifty_kills_at_random_moments_lose_no_pair_and_no_dollar(project):
-    chance, pairs = random.Random(7), 120
+def test_kills_at_random_moments_lose_no_pair_and_no_dollar(project, request):
+    chance, (kills, pairs) = random.Random(7), (50, 120) if request.config.getoption("--soak") else (20, 50)
     project.agent("call(pids=[os.getpid()]); call(pids=[]); solve()")
     project.plan(design={"pairs": pairs, "warmup": 1, "concurrency": 3})
-    for _kill in range(50):
+    for _kill in range(kills):
         calls_before = len(project.upstream.calls)
         with project.start("run", "plan.toml") as runner:
             if chance.random() < 0.8:

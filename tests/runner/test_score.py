@@ -91,3 +91,12 @@ def test_where_the_runs_temporary_folder_is_gone_only_work_that_does_not_name_it
     project.env["TMPDIR"] = str((project.root / "tmp").rename(project.root / "elsewhere"))
     assert ("cannot be made again" in project.cli("score", project.results, status=status).stderr) == bool(status)
     assert [row["success"] for row in project.trials()] == [True] * 4
+
+
+def test_results_that_lost_their_empty_folders_on_the_way_to_another_machine_are_scored(project):
+    project.agent("call()")
+    project.run()
+    for empty in project.results.glob("trials/*/changes"):
+        empty.rmdir()
+    project.env["TMPDIR"] = str((project.root / "tmp").rename(project.root / "elsewhere"))
+    assert "Scored 4 trials again, and 0 changed" in project.cli("score", project.results).stdout

@@ -89,7 +89,8 @@ def _earlier_places(jobs: list[Rescored], folder: ResultsFolder, stack: AsyncExi
 
 
 def _mentions(kept: TrialFolder, root: Path) -> bool:
-    for name, status in walk(kept.changed_files):
+    saved = walk(kept.changed_files) if kept.changed_files.exists() else ()  # git and zip drop an empty folder
+    for name, status in saved:
         path = kept.changed_files / name
         if S_ISLNK(status.st_mode) and path.readlink().is_relative_to(root):
             return True
