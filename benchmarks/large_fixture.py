@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from peers.measure import measure
 from simulated_costs import Targets
 
 SMALL, LARGE, QUICK = 20, 50_000, 2_000
@@ -19,7 +20,6 @@ FILES_IN_A_FOLDER = 20
 MOST_SECONDS_A_TRIAL = 1
 MOST_SHARE_OF_A_COPY = 0.5
 MOST_GROWTH_OF_WHAT_IS_KEPT = 1.05
-STOPWATCH = Path(__file__).with_name("peers") / "stopwatch.py"
 # Each trial edits, deletes and adds a file. The gate fails if an earlier trial's edit is still there.
 WORK = "echo edit >> 0/0/0.py && rm 0/0/1.py && echo new > new.txt"
 GATE = 'test "$(grep -c edit 0/0/0.py)" = 1 && test ! -e 0/0/1.py && test -f new.txt'
@@ -62,31 +62,20 @@ def plain_copy_s(folder):
 
 def run(folder, sandbox, pairs):
     """A trial's time runs from one agent's end to the next one's. All else is one-off."""
-    plan, results, used = (folder / f"{sandbox}{suffix}" for suffix in (".toml", "-results", ".json"))
+    plan, results = folder / f"{sandbox}.toml", folder / f"{sandbox}-results"
     plan.write_text(PLAN.format(pairs=pairs, sandbox=sandbox, work=json.dumps(WORK), gate=json.dumps(GATE)))
-    command = [
-        sys.executable,
-        STOPWATCH,
-        used,
-        Path(sys.executable).with_name("paircost"),
-        "run",
-        plan,
-        "--out",
-        results,
-    ]
-    done = subprocess.run(command, env={"PATH": "/usr/bin:/bin", "HOME": folder}, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
+    command = [Path(sys.executable).with_name("paircost"), "run", plan, "--out", results]
+    used = measure(command, folder, {"PATH": "/usr/bin:/bin", "HOME": folder})
     with closing(sqlite3.connect(results / "record.sqlite")) as record:
         if record.execute("SELECT count(*) FROM scores WHERE success").fetchone()[0] != 2 * pairs:
-            sys.exit(f"Not every trial passed:\n{done.stdout}")
+            sys.exit(f"Not every trial passed:\n{(folder / 'output.txt').read_text()}")
     ends = sorted(path.stat().st_mtime for path in results.glob("trials/*/answer.txt"))
-    trial_s, figures = (ends[-1] - ends[0]) / (len(ends) - 1), json.loads(used.read_text())
+    trial_s = (ends[-1] - ends[0]) / (len(ends) - 1)
     kept = sum(path.stat().st_size for path in results.glob("trials/**/*") if path.is_file())
-    return Figures(figures["wall_s"] - trial_s * len(ends), trial_s, figures["process_mb"], kept / len(ends))
+    return Figures(used.wall_s - trial_s * len(ends), trial_s, used.process_mb, kept / len(ends))
 
 
-def measure(files, pairs):
+def at_size(files, pairs):
     with TemporaryDirectory() as name:
         write_fixture((folder := Path(name)) / "fixture", files)
         floor_s = plain_copy_s(folder)
@@ -106,7 +95,7 @@ def main():
     print(
         "| Files | Harness | One-off, s | A trial, s | Peak, MB | Kept of a trial, bytes |\n|--:|---|--:|--:|--:|--:|"
     )
-    (_, small), (floor_s, large) = (measure(files, 2 if quick else 6) for files in (SMALL, QUICK if quick else LARGE))
+    (_, small), (floor_s, large) = (at_size(files, 2 if quick else 6) for files in (SMALL, QUICK if quick else LARGE))
     for sandbox, got in large.items():
         growth, share = got.kept_bytes / small[sandbox].kept_bytes, got.trial_s / floor_s
         targets.check(growth <= MOST_GROWTH_OF_WHAT_IS_KEPT, f"sandbox {sandbox}: {growth:.2f} times as much is kept")

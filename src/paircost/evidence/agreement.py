@@ -17,8 +17,8 @@ from typing import Any
 from paircost.sources.bundle.files import read_json, read_text
 from paircost.sources.bundle.layout import MANIFEST, REPORT_JSON, Manifest
 from paircost.sources.bundle.read import Bundle
+from paircost.tabular.differences import first_difference
 
-_SHOWN_BEFORE, _SHOWN_AFTER = 30, 50
 _ABSENT = object()
 # Sentences, and a test that shuffles with numpy's generator, whose stream may change.
 _MAY_DIFFER = ("findings", "amendments", "cliffs")
@@ -90,9 +90,6 @@ def _same(stored: Any, derived: Any) -> bool:
 
 def _first_difference(stored: str, derived: str) -> Iterator[str]:
     """Line ends are no difference, since git may change them."""
-    for number, lines in enumerate(zip_longest(stored.splitlines(), derived.splitlines(), fillvalue=""), 1):
-        if lines[0] != lines[1]:
-            shared = next(place for place, (a, b) in enumerate(zip_longest(*lines)) if a != b)
-            one, other = (line[max(0, shared - _SHOWN_BEFORE) : shared + _SHOWN_AFTER] for line in lines)
-            yield f'line {number}: it has "{one}", and the rows give "{other}".'
-            return
+    if found := first_difference(stored.splitlines(), derived.splitlines()):
+        number, one, other = found
+        yield f'line {number}: it has "{one}", and the rows give "{other}".'

@@ -15,8 +15,7 @@ from paircost.evidence.verify import refuse, row_faults
 from paircost.evidence.withholding import Withholder
 from paircost.plan.public_lock import Json, public_form
 from paircost.record.folder import ResultsFolder
-from paircost.record.rows import Start
-from paircost.record.store import Store
+from paircost.record.recording import Recording, open_recording
 from paircost.sources.bundle.files import DamagedBundleError, is_bundle
 from paircost.sources.bundle.layout import (
     EARLIER_LOCKS,
@@ -38,10 +37,8 @@ def publish(results: Path, destination: Path, *, plan_text: bool = False) -> Bun
     heading = f"Nothing was written, because the record in {results} would not verify:"
     with TemporaryDirectory(prefix="paircost-bundle-") as scratch:
         draft = Path(scratch)
-        with Store(folder.record, unread=("raw_usage",)) as store, store.snapshot():
-            if not (starts := list(store.rows(Start))):
-                raise BadInputError(f"No run has started in {results}.")
-            _write_record(store, starts, draft, plan_text)
+        with open_recording(folder) as recording:
+            _write_record(recording, draft, plan_text)
         try:
             bundle = read_bundle(BundleFolder(draft))
         except DamagedBundleError as error:
@@ -70,7 +67,8 @@ def _refuse_unfit(folder: ResultsFolder, target: BundleFolder) -> None:
         raise BadInputError(f"{path} exists and is not a bundle, so nothing was written. Name a new folder.")
 
 
-def _write_record(store: Store, starts: list[Start], draft: Path, plan_text: bool) -> None:
+def _write_record(recording: Recording, draft: Path, plan_text: bool) -> None:
+    starts = recording.starts
     locks = {start.lock_hash: start.lock for start in starts}
     if not all("salt" in lock for lock in locks.values()):
         raise BadInputError("The record's lock has no salt, so its hash cannot be checked without the prompts.")
@@ -87,7 +85,7 @@ def _write_record(store: Store, starts: list[Start], draft: Path, plan_text: boo
     _write(draft, {name: as_json_text(content) for name, content in files.items()})
     for kind, file in ROW_FILES.items():
         with (draft / file.name).open("w", encoding="utf-8") as lines:
-            lines.writelines(json.dumps(withholder.published(row)) + "\n" for row in store.rows(kind))
+            lines.writelines(json.dumps(withholder.published(row)) + "\n" for row in recording.rows(kind))
 
 
 def _write(draft: Path, texts: dict[str, str]) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -18,6 +17,7 @@ from paircost.plan.files import GitError, digest
 from paircost.plan.schema import Limits, Workload
 from paircost.plan.tasks import load_tasks
 from paircost.runner.gate_proof import GateFault, gate_fault
+from paircost.runner.scratch import scratch_folder
 from paircost.trial.bench import Bench
 from paircost.trial.processes import Wardens
 from paircost.trial.sandbox import working_sandbox
@@ -69,12 +69,10 @@ async def harvest(request: Request, note: Callable[[str], None]) -> Harvest:
     _refuse_mistakes(request, repository, result.folder)
     existed = result.folder.exists()
     result.folder.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix="paircost-tasks-")).resolve()
     try:
-        with Wardens() as wardens:
+        with scratch_folder() as scratch, Wardens() as wardens:
             await _fill(replace(request, repository=repository), result, scratch, wardens, note)
     finally:
-        remove(scratch)
         if not (result.folder / layout.PLAN).exists():
             for made in list(result.folder.iterdir()) if existed else [result.folder]:
                 remove(made)

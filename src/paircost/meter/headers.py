@@ -20,7 +20,7 @@ _HOP_BY_HOP = frozenset(
 
 
 def for_upstream(request: web.BaseRequest, trial_key: str, route: Route) -> CIMultiDict[str]:
-    headers = _end_to_end(request.headers)
+    headers = end_to_end(request.headers)
     for name in KEY_HEADERS:
         if any(trial_key in value for value in headers.popall(name, [])):
             headers.update(_key_header(name, route))
@@ -48,13 +48,13 @@ def path_for_upstream(request: web.BaseRequest, trial_key: str, route: Route) ->
 
 
 def for_client(upstream_headers: Mapping[str, str], route: Route) -> CIMultiDict[str]:
-    headers = _end_to_end(upstream_headers)
+    headers = end_to_end(upstream_headers)
     if without_key(values := "\n".join(headers.values()), route) == values:
         return headers
     return CIMultiDict((name, without_key(value, route)) for name, value in headers.items())
 
 
-def _end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
+def end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
     kept = CIMultiDict(headers)
     for name in _HOP_BY_HOP:
         kept.popall(name, None)

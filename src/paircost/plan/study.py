@@ -75,8 +75,10 @@ class Study:
         return list(dict.fromkeys(task.fixture for task in self._all_tasks() if task.fixture))
 
     @cached_property
-    def exposures(self) -> list[Path]:
-        return list(dict.fromkeys(self.locate(each) for arm in self.plan.arms.values() for each in arm.expose))
+    def own_exposures(self) -> list[Path]:
+        """The exposed paths in the plan's folder. The others are installed software, of any size."""
+        exposed = dict.fromkeys(self.locate(each) for arm in self.plan.arms.values() for each in arm.expose)
+        return [path for path in exposed if path.is_relative_to(self.folder)]
 
     @cached_property
     def hidden_paths(self) -> list[Path]:

@@ -12,6 +12,7 @@ from paircost.runner.clients import client_versions
 from paircost.runner.hooks import HookError, Hooks
 from paircost.runner.locking import refuse_other_clients
 from paircost.trial.threads import in_thread
+from paircost.trial.timestamps import signature
 
 _PROBE_DELAYS_S = (0, 0.5, 2)
 _SHORTEST_ABBREVIATION = 7
@@ -82,12 +83,11 @@ class LocalFreeze:
             self._seen |= changed
 
 
-def _status(path: Path) -> object:
+def _status(path: Path) -> int | None:
     try:
-        status = path.stat()
+        return signature(path.stat())
     except (FileNotFoundError, NotADirectoryError):
         return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _same_commit(one: str, other: str) -> bool:

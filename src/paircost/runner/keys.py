@@ -27,8 +27,7 @@ def refuse_key_in_files(study: Study, roots: Iterable[Path]) -> None:
 
 
 def refuse_key_in_exposures(study: Study) -> None:
-    """Those in the plan's folder. The others are installed software, of any size."""
-    _refuse_key_in(study, _readable_files(path for path in study.exposures if path.is_relative_to(study.folder)))
+    _refuse_key_in(study, _readable_files(study.own_exposures))
 
 
 def _refuse_key_in(study: Study, files: Iterable[Path]) -> None:

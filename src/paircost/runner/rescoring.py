@@ -36,7 +36,7 @@ class Rescored:
     pair: int
     arm: str
     task: Task
-    root: Path | None  # where it ran
+    place: Path | None  # the scratch folder in which it ran
     before: bool | None
     success: bool | None = None
 
@@ -63,7 +63,7 @@ async def rescore(
         start = session.record_start(rehearsal=last.rehearsal, clients=last.clients)
 
         async def score_again(job: Rescored) -> None:
-            root = job.root if job.root and job.root.parent in places else job.trial_id
+            root = job.place / job.trial_id if job.place and job.place in places else job.trial_id
             async with session.bench.workspace(root, job.task) as workspace:
                 score = await score_trial(session.bench, job.task, workspace, folder.trial(job.trial_id), job.trial_id)
             score.start_id, job.success = start.id, score.success
@@ -76,14 +76,14 @@ async def rescore(
 def _earlier_places(jobs: list[Rescored], folder: ResultsFolder, stack: AsyncExitStack) -> set[Path]:
     """Work that holds its own full path, as a virtualenv does, is whole only where it was done."""
     places = set()
-    for place in {job.root.parent for job in jobs if job.root}:
+    for place in {job.place for job in jobs if job.place}:
         with suppress(OSError):
             places.add(stack.enter_context(scratch_folder(place)))
     for job in jobs:
-        if job.root and job.root.parent not in places and _mentions(folder.trial(job.trial_id), job.root):
+        if job.place and job.place not in places and _mentions(folder.trial(job.trial_id), job.place / job.trial_id):
             raise BadInputError(
-                f"The work of the trial {job.trial_id} holds the path at which it ran, and {job.root.parent} cannot be "
-                f"made again. {job.root.parent.parent} must be a folder that you can write to, with no run using it."
+                f"The work of the trial {job.trial_id} holds the path at which it ran, and {job.place} cannot be "
+                f"made again. {job.place.parent} must be a folder that you can write to, with no run using it."
             )
     return places
 
@@ -133,8 +133,8 @@ def _to_score(
             raise BadInputError(f"{fixture} is not the fixture that the trials changed, so they cannot be rebuilt.")
         if not _is_whole(kept := folder.trial(each.trial.id)):
             raise BadInputError(f"{kept.path} has lost its changes or its answer, so it cannot be scored again.")
-        root = Path(each.trial.workspace).parent / each.trial.id if each.trial.workspace else None
-        yield Rescored(each.trial.id, attempt.workload, attempt.pair, each.trial.arm, task, root, before)
+        place = Path(each.trial.workspace).parent if each.trial.workspace else None
+        yield Rescored(each.trial.id, attempt.workload, attempt.pair, each.trial.arm, task, place, before)
 
 
 def _is_whole(kept: TrialFolder) -> bool:

@@ -2,16 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
 
 from paircost.analysis.splits import share_of_variance
 from paircost.record.folder import ResultsFolder
 from paircost.report.model import Finding, Report
 from paircost.sources.summary import RecordSummary
 from paircost.sources.tallies import PricedTrials
+from paircost.tabular.differences import first_difference
 
 _PART_NAMES = {"system": "system prompt", "tools": "tools", "context": "injected context"}
-_SHOWN_BEFORE, _SHOWN_AFTER = 30, 50
 
 
 def add_split_starts(report: Report, run: RecordSummary) -> None:
@@ -55,8 +54,6 @@ def _first_difference(folder: ResultsFolder | None, forms: Sequence[str]) -> str
     if not all(file.is_file() for file in files):
         return ""
     texts = (file.read_text(encoding="utf-8", errors="replace").split("\n") for file in files)
-    lines = next((pair for pair in zip_longest(*texts, fillvalue="") if pair[0] != pair[1]), ("", ""))
-    shared = next((place for place, (a, b) in enumerate(zip_longest(*lines)) if a != b), 0)
-    one, other = (line[max(0, shared - _SHOWN_BEFORE) : shared + _SHOWN_AFTER] for line in lines)
+    _line, one, other = first_difference(*texts) or (0, "", "")
     names = " and ".join(str(file.relative_to(folder.path)) for file in files)
     return f' Where one has "{one}", the other has "{other}". Compare {names}.'

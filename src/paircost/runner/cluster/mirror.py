@@ -92,7 +92,7 @@ class Mirror:
 
 def travelling_exposures(study: Study, hidden: Collection[Path]) -> list[Path]:
     """An exposed path travels if it is part of the plan's folder and holds nothing private. Others are installed."""
-    return [path for path in study.exposures if path.is_relative_to(study.folder) and not _holds_any(path, hidden)]
+    return [path for path in study.own_exposures if not _holds_any(path, hidden)]
 
 
 def _holds_any(folder: Path, paths: Iterable[Path]) -> bool:

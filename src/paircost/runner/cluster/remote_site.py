@@ -56,7 +56,7 @@ class RemoteSite:
     @asynccontextmanager
     async def engaged(self, depot: Depot, terms: Terms) -> AsyncIterator[None]:
         session, study = depot.session, self._study
-        self._folder, account = session.folder, WorkerAccount(self.link, session)
+        account = WorkerAccount(self.link, session)
         self._supplies = Supplies(self.link, self._mirror, depot)
         self._own_scripts = LocalFreeze(study, terms.files, {}, [])
         accept_parcels(self.link, session.bench.scratch, lambda trial_id: session.folder.trial(trial_id).path)

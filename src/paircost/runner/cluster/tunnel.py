@@ -1,21 +1,20 @@
 """A rehearsal has one provider, with one prompt cache, on the coordinator. Workers reach it over their link."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import aiohttp
 from aiohttp import web
 from yarl import URL
 
 from paircost.loopback import listening
+from paircost.meter.headers import end_to_end
 from paircost.runner.cluster.link import Link
 from paircost.runner.orders import Terms
 
 Headers = list[tuple[str, str]]
-_OF_ONE_HOP = ("host", "content-length", "transfer-encoding", "connection")
 
 
 @asynccontextmanager
@@ -47,11 +46,11 @@ async def fetch(method: str, url: str, headers: Headers, body: bytes) -> tuple[i
             method, URL(url, encoded=True), headers=headers, data=body or None, allow_redirects=False
         ) as reply,
     ):
-        return reply.status, _end_to_end(reply.headers), await reply.read()
+        return reply.status, _to_send(reply.headers), await reply.read()
 
 
 async def _pass_on(link: Link, origin: str, request: web.BaseRequest) -> web.Response:
-    asked = request.method, origin + request.raw_path, _end_to_end(request.headers), await request.content.read()
+    asked = request.method, origin + request.raw_path, _to_send(request.headers), await request.content.read()
     try:
         status, headers, body = await link.ask("fetch", *asked)
     except Exception as error:
@@ -59,5 +58,5 @@ async def _pass_on(link: Link, origin: str, request: web.BaseRequest) -> web.Res
     return web.Response(status=status, headers=headers, body=body)
 
 
-def _end_to_end(headers: Any) -> Headers:
-    return [(str(name), value) for name, value in headers.items() if name.lower() not in _OF_ONE_HOP]
+def _to_send(headers: Mapping[str, str]) -> Headers:
+    return [(str(name), value) for name, value in end_to_end(headers).items()]
