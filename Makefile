@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 MODEL_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/paircost-real-model
 
-.PHONY: demo test lint bench install clients real-model get-real-model
+.PHONY: demo test test-heavy lint bench install clients real-model get-real-model
 
 demo: install
 	$(BIN)/paircost demo
 
 test: install
-	$(BIN)/pytest -n 4 --dist worksteal
+	$(BIN)/pytest -n 4 --dist worksteal -m "not heavy"
+
+test-heavy: install
+	$(BIN)/pytest -n 3 --dist loadfile -m heavy
 
 lint: install
 	$(BIN)/ruff check .
