@@ -1,3 +1,6 @@
+import csv
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -108,3 +111,38 @@ def test_ratio_interval_is_the_documented_formula():
     reach = error * (stats.t.ppf(0.975, n - 1) + skews * (2 * 1.959964**2 + 1) / (6 * np.sqrt(n)))
     expected = 100 * (rows[:, 1].sum() / rows[:, 0].sum() * np.exp(reach * [-1, 1]) - 1)
     assert change(units(rows), "ratio").bounds[0] == pytest.approx(expected)
+
+
+SIX_SAVE_AND_ONE_TIES = [(0.6, 0.14), (0.72, 0.72), (0.45, 0.08), (0.55, 0.07), (0.3, 0.06), (0.22, 0.06), (0.95, 0.15)]
+
+
+def test_one_tie_among_large_savings_is_still_a_saving():
+    now, first = (change(units(SIX_SAVE_AND_ONE_TIES), kind) for kind in ("ratio", "ratio-v1"))
+    assert (now.verdict[0], first.verdict[0]) == ("less", "same")
+    assert first.high[0] > 200
+
+
+def test_a_far_end_is_where_the_t_test_of_that_ratio_rejects():
+    baseline, arm = np.array(SIX_SAVE_AND_ONE_TIES).T
+    ratio = 1 + change(units(SIX_SAVE_AND_ONE_TIES), "ratio").high[0] / 100
+    errors = stats.t.ppf(0.975, 7 - 3) + (2 * 1.959964**2 + 1) / (6 * np.sqrt(7))
+    assert stats.ttest_1samp(arm - ratio * baseline, 0).statistic == pytest.approx(-errors)
+
+
+@given(pairs)
+def test_fiellers_limit_only_narrows_and_never_within_a_factor_of_two(rows):
+    now, first = (change(units(rows), kind) for kind in ("ratio", "ratio-v1"))
+    ratio = 100 + now.value[0]
+    assert first.low[0] - 1e-6 <= now.low[0] <= max(first.low[0], ratio / 2 - 100) + 1e-6 * (1 + ratio)
+    assert min(first.high[0], ratio * 2 - 100) - 1e-6 * (1 + ratio) <= now.high[0] <= first.high[0]
+
+
+@pytest.mark.parametrize(("design", "verdict"), [({}, "same"), ({"interval_version": 2}, "less")])
+def test_an_exported_table_keeps_the_formula_that_it_registered(project, design, verdict):
+    plan = json.dumps({"baseline": "old", "design": {"interval": "ratio", **design}, "sizes": {"all": [7, 1]}})
+    with (project.path / "trials.csv").open("w", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(["workload", "task", "arm", "cost_usd", "paircost_plan"])
+        for task, costs in enumerate(SIX_SAVE_AND_ONE_TIES):
+            table.writerows(["all", task, arm, usd, plan] for arm, usd in zip(("old", "new"), costs, strict=True))
+    assert project.report("trials.csv")["comparisons"][0]["verdict"] == verdict

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paircost.analysis.groups import Flags, Floats, Groups, Ints, divide
-from paircost.plan.design import IntervalKind
+from paircost.plan.design import Design, IntervalKind
 
 ALPHA = 0.05
 Verdict = Literal["less", "more", "same"]
+Formula = IntervalKind | Literal["ratio-v1"]  # `ratio` without Fieller's limit, as earlier locks registered it
 # Where costs fall in two clusters, two pairs agree closely by chance one time in eight.
 FEWEST_UNITS: dict[IntervalKind, int] = {"ratio": 3, "paired-t": 2}
 
@@ -20,6 +21,7 @@ _LARGEST_SHARE = 0.999  # keeps the jackknife finite when one unit holds an arm'
 _WIDEST_LOG = 30.0
 _MOST_IMPLIED_SKEW = 3.0
 _SHARED_SPREAD = 0.75
+_FAR_LOG = float(np.log(2))  # nearer than this, the jackknife covers better than Fieller's limit
 _BISECTIONS = 40
 
 
@@ -71,11 +73,17 @@ class Estimate:
         return (self.low > -margin) & (self.high < margin)
 
 
+def formula(design: Design, kind: IntervalKind | None = None) -> Formula:
+    """Return the formula that a design registered for an interval, by default its own."""
+    kind = kind or design.interval
+    return "ratio-v1" if kind == "ratio" and design.interval_version == 1 else kind
+
+
 def change_pct(units: Units) -> Floats:
     return 100 * divide(units.groups.sum(units.arm - units.baseline), units.groups.sum(units.baseline))
 
 
-def change(units: Units, kind: IntervalKind, alpha: Floats | float = ALPHA) -> Estimate:
+def change(units: Units, kind: Formula, alpha: Floats | float = ALPHA) -> Estimate:
     """100 × mean(arm − baseline) ÷ mean(baseline), with an interval that misses with probability `alpha`."""
     value = change_pct(units)
     if kind == "paired-t":
@@ -83,24 +91,51 @@ def change(units: Units, kind: IntervalKind, alpha: Floats | float = ALPHA) -> E
         error = divide(groups.deviation(units.arm - units.baseline), np.sqrt(groups.size))
         reach = 100 * divide(_t_quantile(groups.size, alpha) * error, groups.mean(units.baseline))
         return Estimate(value, value - reach, value + reach)
-    down, up = log_ratio_reach(units, alpha)
+    down, up = (log_ratio_reach if kind == "ratio" else _jackknife_reach)(units, alpha)
     return Estimate(value, value + (100 + value) * np.expm1(-down), value + (100 + value) * np.expm1(up))
 
 
 def log_ratio_reach(units: Units, alpha: Floats | float) -> tuple[Floats, Floats]:
     """How far the interval for log(mean arm ÷ mean baseline) reaches below and above its estimate.
 
-    A jackknife t interval, with each end moved out for the dear runs that a small sample tends to miss: the arm's
-    would raise the ratio, and the baseline's would lower it.
+    Where one unit holds much of an arm's cost, the log scale magnifies the jackknife's error far beyond anything in
+    the data. So an end more than a factor of two away comes in to Fieller's limit, but no nearer than that factor.
+    """
+    down, up = _jackknife_reach(units, alpha)
+    if not (np.fmax(down, up) > _FAR_LOG).any():
+        return down, up
+    most_down, most_up = np.maximum(_fieller_reach(units, alpha), _FAR_LOG)
+    return np.where(most_down < down, most_down, down), np.where(most_up < up, most_up, up)
+
+
+def _fieller_reach(units: Units, alpha: Floats | float) -> Floats:
+    """How far down and up lie the ratios r that a t test of arm − r × baseline keeps. NaN where they have no limit.
+
+    The test is made strict, for skewed costs: it gives up two degrees of freedom, and allows for a skewness of 1.
+    """
+    groups, size = units.groups, units.groups.size
+    errors = np.maximum(_t_quantile(size - 2, alpha) + _per_skew(size, alpha), _least_errors(units, alpha))
+    baseline, arm = (_shares(groups, costs) - 1 / size[groups.index] for costs in (units.baseline, units.arm))
+    scale = errors**2 * divide(size, size - 1)
+    of_arm, of_baseline, of_both = (1 - scale * groups.sum(each) for each in (arm**2, baseline**2, arm * baseline))
+    root = of_both + np.sqrt(np.maximum(of_both**2 - of_arm * of_baseline, 0))
+    divisors = np.array([of_arm, of_baseline])
+    reach: Floats = np.log(np.maximum(root / np.where(divisors > 0, divisors, np.nan), 1))
+    return reach
+
+
+def _jackknife_reach(units: Units, alpha: Floats | float) -> tuple[Floats, Floats]:
+    """The reach of a jackknife t interval, down and up.
+
+    Each end is moved out for the dear runs that a small sample tends to miss: the arm's would raise the ratio, and the
+    baseline's would lower it.
     """
     groups, size = units.groups, units.groups.size
     pulls = groups.centred(influence(units))
     variance = groups.mean(pulls**2)
     error = np.sqrt(np.where(size >= FEWEST_UNITS["ratio"], (size - 1) * variance, np.nan))
     seen_skew = np.nan_to_num(divide(groups.mean(pulls**2 * pulls), variance**1.5))
-    per_skew = divide(2 * normal_quantile(alpha) ** 2 + 1, 6 * np.sqrt(size))  # from the Edgeworth expansion of t
-    quantile = _t_quantile(size, alpha)
-    least = _t_quantile(_effective_size(units), alpha)
+    quantile, per_skew, least = _t_quantile(size, alpha), _per_skew(size, alpha), _least_errors(units, alpha)
     baseline_spread, arm_spread = (
         np.nan_to_num(divide(groups.deviation(costs), groups.mean(costs))) for costs in (units.baseline, units.arm)
     )
@@ -115,12 +150,17 @@ def log_ratio_reach(units: Units, alpha: Floats | float) -> tuple[Floats, Floats
     return reach(baseline_spread, arm_spread, -seen_skew), reach(arm_spread, baseline_spread, seen_skew)
 
 
-def _effective_size(units: Units) -> Floats:
-    """Kish's count: where a few dear tasks hold most of the bill, the others add little evidence. At least 2."""
+def _per_skew(size: Ints, alpha: Floats | float) -> Floats:
+    """The standard errors that a skewness of 1 adds to an end, by the Edgeworth expansion of t."""
+    return divide(2 * normal_quantile(alpha) ** 2 + 1, 6 * np.sqrt(size))
+
+
+def _least_errors(units: Units, alpha: Floats | float) -> Floats:
+    """The t for Kish's count of units: where a few dear tasks hold most of the bill, the others add little evidence."""
     groups = units.groups
     share = (_shares(groups, units.baseline) + _shares(groups, units.arm)) / 2
     size: Floats = np.maximum(divide(groups.sum(share) ** 2, groups.sum(share**2)), 2)
-    return size.round(2)  # published intervals rest on this rounding
+    return _t_quantile(size.round(2), alpha)  # published intervals rest on this rounding
 
 
 def _shares(groups: Groups, values: Floats) -> Floats:
@@ -193,7 +233,7 @@ def usd_per_success(units: Units) -> Estimate:
     reach = np.sqrt(slack * rate * (1 - rate) + slack**2 / 4)
     rate_down = np.log(rate * (1 + slack) / (rate + slack / 2 - reach))
     rate_up = np.log((rate + slack / 2 + reach) / (rate * (1 + slack)))
-    cost_down, cost_up = log_ratio_reach(Units(groups, np.ones_like(costs), costs, units.trial), ALPHA)
+    cost_down, cost_up = _jackknife_reach(Units(groups, np.ones_like(costs), costs, units.trial), ALPHA)
     correlation = np.nan_to_num(groups.correlation(costs, successes))
 
     def joined(of_cost: Floats, of_rate: Floats) -> Floats:
