@@ -9,9 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 from paircost.analysis.groups import Flags, Floats, Groups, Ints, distinct_pairs, divide
 from paircost.analysis.intervals import (
     Estimate,
+    Formula,
     Units,
     change,
     change_pct,
+    formula,
     influence,
     success_difference,
     usd_per_success,
@@ -64,11 +66,11 @@ def compare_arms(matches: Matches, rows: RowLayout, baseline: str, design: Desig
     values = trials.measure(metric)
     units = rows.weighted(matches.units(values))
     groups = units.groups
-    estimate = change(units, design.interval, rows.alpha)
-    other = change(units, OTHER_INTERVAL[design.interval], rows.alpha)
+    estimate = change(units, formula(design), rows.alpha)
+    other = change(units, formula(design, OTHER_INTERVAL[design.interval]), rows.alpha)
     turned_to = _turned_by_faults(matches, rows, values, estimate, design)
     stands = np.isnan(turned_to)
-    one_out, rests_on = leave_one_out(units, estimate, design.interval, rows.alpha)
+    one_out, rests_on = leave_one_out(units, estimate, formula(design), rows.alpha)
     rests_on[~stands] = -1
     unit_names = iter(trials.unit_names(rests_on[rests_on >= 0]))
     tasks = rows.groups.tally(trials.by_task[matches.workload.index])
@@ -111,7 +113,7 @@ def _turned_by_faults(matches: Matches, rows: RowLayout, values: Floats, estimat
     margin = design.equivalence_margin_pct
     sides = (replace(units, baseline=raised.baseline), "less"), (replace(units, arm=raised.arm), "more")
     for case, already_says in sides:
-        other = change(case, design.interval, rows.alpha)
+        other = change(case, formula(design), rows.alpha)
         turned = (other.verdict != estimate.verdict) & (estimate.verdict != already_says)
         if margin:
             turned |= estimate.within(margin) & ~other.within(margin)
@@ -183,7 +185,7 @@ def median_change_pct(units: Units) -> Floats:
     return units.groups.median(np.where(units.baseline > 0, own, np.where(units.arm > 0, np.inf, 0.0)))
 
 
-def leave_one_out(units: Units, whole: Estimate, kind: IntervalKind, alpha: Floats) -> tuple[Floats, NDArray[Any]]:
+def leave_one_out(units: Units, whole: Estimate, kind: Formula, alpha: Floats) -> tuple[Floats, NDArray[Any]]:
     """The range of the change with any one unit left out, and a trial of a unit that the verdict rests on, or -1.
 
     The verdict is tried without the unit that pulls the estimate up most, and without the one that pulls it down most.

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from paircost.analysis.groups import Floats, Groups, Ints
-from paircost.analysis.intervals import Units, change, units_to_show_margin
+from paircost.analysis.intervals import Units, change, formula, units_to_show_margin
 from paircost.analysis.noise import Noise
 from paircost.analysis.sequential import interval_alpha, stopping_units
 from paircost.plan.design import Design
@@ -55,7 +55,7 @@ class SimulatedDesign:
         if self.design.stopping == "sequential":
             used = self._units_used(costs, runs, size)
             costs = costs.where(costs.trial % size < used[runs.index][costs.groups.index])
-        verdicts = change(costs, self.design.interval, self.alpha).verdict
+        verdicts = change(costs, formula(self.design), self.alpha).verdict
         return PowerForecast(float(np.mean(verdicts == "less")), float(used.mean()) * self.units / size)
 
     def detectable_saving_pct(self) -> int | None:

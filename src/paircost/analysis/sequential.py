@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from paircost.analysis.groups import Flags, Floats, Groups, Ints, known_mean
-from paircost.analysis.intervals import ALPHA, Units, change, success_difference
+from paircost.analysis.intervals import ALPHA, Units, change, formula, success_difference
 from paircost.analysis.looks import FIRST_LOOK, interim_looks, next_look
 from paircost.plan.design import Design
 
@@ -51,7 +51,7 @@ def _alpha_at_each_look(interims: int, overall: float) -> float:
 
 def _is_clear(design: Design, costs: Units, successes: Units | None, alpha: Floats | float) -> Flags:
     """Whether each comparison has its answer."""
-    cost = change(costs, design.interval, alpha)
+    cost = change(costs, formula(design), alpha)
     clear = cost.excludes_zero
     if design.equivalence_margin_pct:
         clear |= cost.within(design.equivalence_margin_pct)

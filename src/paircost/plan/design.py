@@ -12,7 +12,7 @@ RateLimits = Literal["wait", "rerun"]
 Percent = Annotated[float, Field(strict=True, gt=0, lt=100)]
 Spread = Annotated[float, Field(strict=True, ge=0, le=1_000)]
 
-ANALYSIS_KEYS = {"interval", "stopping", "success_margin_pct", "equivalence_margin_pct"}
+ANALYSIS_KEYS = {"interval", "interval_version", "stopping", "success_margin_pct", "equivalence_margin_pct"}
 
 
 class Design(PlanTable):
@@ -24,6 +24,7 @@ class Design(PlanTable):
     seed: int = 0
     stopping: Stopping = "fixed"
     interval: IntervalKind = "ratio"
+    interval_version: Literal[1, 2] = 2  # of the formula for `ratio`
     rate_limits: RateLimits = "wait"  # whether a passing error is waited out, or voids its pair
     success_margin_pct: Percent | None = None  # the points of success rate that an arm may lose
     equivalence_margin_pct: Percent | None = None  # a change in cost too small to matter

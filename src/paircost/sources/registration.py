@@ -1,10 +1,11 @@
 """The part of a plan that decides its analysis, which `trials --csv` carries along."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, PositiveInt
+from pydantic import BaseModel, PositiveInt, field_validator
 
+from paircost.plan.defaults import with_defaults
 from paircost.plan.design import ANALYSIS_KEYS, Design
 from paircost.plan.schema import Plan
 
@@ -25,6 +26,15 @@ class Registration(BaseModel):
     baseline: str
     design: Design
     sizes: dict[str, PlannedSize]  # of each workload
+
+    @field_validator("design", mode="before")
+    @classmethod
+    def _with_first_defaults(cls, design: Any) -> Any:
+        """A cell lacks the keys that are newer than it, and they have the values that plans had then."""
+        if not isinstance(design, dict):
+            return design
+        first = with_defaults({"design": {}}, 1)["design"]
+        return {key: first[key] for key in ANALYSIS_KEYS & first.keys()} | design
 
     @classmethod
     def of(cls, plan: Plan, pools: Mapping[str, Sequence[object]]) -> Self:
