@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -36,6 +36,7 @@ class Command:
     prompts: Sequence[str] = ()  # kept out of the log
     stdin: Path = Path(os.devnull)
     on_start: Callable[[int], None] | None = None  # is given the process from which all of the command's descend
+    leave_running: bool = False  # whether what it starts lives on until its confinement ends
 
     def __str__(self) -> str:
         """Return the command line without any prompt, be it the task's or the value of an option such as `--prompt`."""
@@ -69,6 +70,43 @@ def countdown(seconds: float) -> Callable[[], float]:
     return lambda: deadline - clock.now()
 
 
+async def wait_for_answer(
+    descriptor: int, ask_to_stop: Callable[[], None], seconds_left: Callable[[], float], stop: asyncio.Event | None
+) -> bool:
+    """Wait until a command's status can be read, and return whether it ran out of time.
+
+    On a time-out, a stop or a cancellation, this asks for the command's end, and waits for that.
+    """
+    loop, answered = asyncio.get_running_loop(), asyncio.Event()
+
+    async def ask_on(event: asyncio.Event) -> None:
+        await event.wait()
+        ask_to_stop()
+
+    loop.add_reader(descriptor, answered.set)
+    stopping = asyncio.create_task(ask_on(stop)) if stop else None
+    try:
+        while not answered.is_set() and (seconds := seconds_left()) > 0:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await answered.wait()
+    finally:
+        if stopping:
+            stopping.cancel()
+        timed_out = not answered.is_set() and not (stop and stop.is_set())
+        try:
+            if not answered.is_set():
+                ask_to_stop()
+                await answered.wait()
+        finally:
+            loop.remove_reader(descriptor)
+    return timed_out
+
+
+def no_time_limit() -> float:
+    return 86_400  # asked again when it has passed
+
+
 class _Supervisor:
     """The runner's end of the connection to one supervisor process."""
 
@@ -87,34 +125,19 @@ class _Supervisor:
             )
 
     async def run(self, job: Command, seconds_left: Callable[[], float], stop: asyncio.Event | None) -> Exit:
-        loop, descriptor, answered = asyncio.get_running_loop(), self.connection.fileno(), asyncio.Event()
+        descriptor = self.connection.fileno()
         folder, *streams = (str(path.absolute()) for path in (job.cwd, job.stdin, job.stdout, job.stderr))
-        supervisor.send(descriptor, (list(job.argv), dict(job.env), folder, streams))
+        supervisor.send(descriptor, (list(job.argv), dict(job.env), folder, streams, job.leave_running))
         if job.on_start:
             job.on_start(self.process.pid)
-        loop.add_reader(descriptor, answered.set)
-        stopping = asyncio.create_task(self._ask_to_stop_on(stop)) if stop else None
-        try:
-            while not answered.is_set() and (seconds := seconds_left()) > 0:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(seconds):
-                        await answered.wait()
-        finally:
-            if stopping:
-                stopping.cancel()
-            timed_out = not answered.is_set() and not (stop and stop.is_set())
-            try:
-                if not answered.is_set():
-                    self._ask_to_stop()
-                    await answered.wait()
-            finally:
-                loop.remove_reader(descriptor)
+        timed_out = await wait_for_answer(descriptor, self._ask_to_stop, seconds_left, stop)
         answer = supervisor.receive(descriptor)
         return Exit(answer, timed_out) if isinstance(answer, int) else Exit(start_fault=str(answer))
 
-    async def _ask_to_stop_on(self, stop: asyncio.Event) -> None:
-        await stop.wait()
-        self._ask_to_stop()
+    def close(self) -> None:
+        """End the supervisor, and whatever its command left running."""
+        self.connection.close()
+        self.process.wait()
 
     def _ask_to_stop(self) -> None:
         with suppress(ConnectionError):  # its end is closed, which counts as an answer
@@ -145,15 +168,28 @@ class Supervisors:
         for end in self._errors:
             os.close(end)
 
-    async def run(self, job: Command, seconds_left: Callable[[], float], stop: asyncio.Event | None = None) -> Exit:
-        """Run until the command exits, `stop` is set, or no time is left. The time left may grow meanwhile."""
+    async def run(
+        self,
+        job: Command,
+        seconds_left: Callable[[], float],
+        stop: asyncio.Event | None = None,
+        leftovers: AsyncExitStack | None = None,
+    ) -> Exit:
+        """Run until the command exits, `stop` is set, or no time is left. The time left may grow meanwhile.
+
+        What a job may leave running is ended when `leftovers` closes.
+        """
         _log.info("%s runs in %s: %s", job.label, job.cwd, job)
         chosen = self._idle.pop() if self._idle else await in_thread(self._start_one)
+        if job.leave_running and leftovers:
+            leftovers.callback(self._all.remove, chosen)
+            leftovers.push_async_callback(in_thread, chosen.close)
         try:
             ended = await chosen.run(job, seconds_left, stop)
         except (EOFError, ConnectionError):
             raise StoppedEarlyError(await in_thread(lambda: self._how_it_ended(chosen))) from None
-        self._idle.append(chosen)
+        if not job.leave_running:
+            self._idle.append(chosen)
         return ended
 
     def _start_one(self) -> _Supervisor:

@@ -18,7 +18,8 @@ from contextlib import ExitStack, suppress
 _PR_SET_CHILD_SUBREAPER = 36
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 
-Request = tuple[list[str], dict[str, str], str, list[str]]  # arguments, environment, folder, and the three streams
+# Arguments, environment, folder, the three streams, and whether its descendants may outlive it.
+Request = tuple[list[str], dict[str, str], str, list[str], bool]
 Message = Request | int | str | None
 
 
@@ -60,23 +61,38 @@ def main() -> None:
 
 
 def _run(request: Request, runner: int, woken: int) -> int | str:
-    """Run one command to its end. Return its exit status, or why it could not start."""
+    """Run one command to its end. Return its exit status, or why it could not start.
+
+    If its descendants may outlive it, the status is sent at once, and they last until the connection closes.
+    """
     try:
-        child = _start(*request)
+        child = _start(*request[:4])
     except (OSError, ValueError) as error:
         return str(error)
     statuses: dict[int, int] = {}
     try:
-        while child not in statuses and runner not in select.select([runner, woken], [], [])[0]:
-            os.read(woken, 4096)
+        while child not in statuses and _child_ended(runner, woken):
             statuses.clear()  # of orphans, which may be many
             _reap(statuses)
+        if request[4]:
+            if child not in statuses:
+                receive(runner)
+                _kill_tree(child)
+                statuses[child] = os.waitpid(child, 0)[1]
+            send(runner, os.waitstatus_to_exitcode(statuses[child]))
+            while _child_ended(runner, woken) or receive(runner) is None:  # a stop may come too late
+                _reap({})
     finally:
         while _reap(statuses):
             _kill_tree(os.getpid())
         if sys.platform != "linux":  # orphans go to init there, so the process group is the only trace of them
             _kill_tree(child)
     return os.waitstatus_to_exitcode(statuses[child])
+
+
+def _child_ended(runner: int, woken: int) -> bool:
+    """Wait for a signal. Return False if the runner speaks or goes first."""
+    return runner not in select.select([runner, woken], [], [])[0] and bool(os.read(woken, 4096))
 
 
 def _start(argv: list[str], env: dict[str, str], folder: str, streams: list[str]) -> int:

@@ -1,4 +1,4 @@
-"""The sandbox on Linux: new user, mount, process and network namespaces for each command."""
+"""The sandbox on Linux: new user, mount, process and network namespaces for each command, or for several."""
 
 import asyncio
 import logging
@@ -7,7 +7,7 @@ import py_compile
 import socket
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,11 +16,12 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from paircost.trial.last_line import tail_of
-from paircost.trial.process.commands import Command, Exit
-from paircost.trial.sandbox.base import Confinement, SandboxSpec
+from paircost.trial.process.commands import Command, Exit, Supervisors
+from paircost.trial.sandbox.base import Confinement, SandboxSpec, SecondsLeft
 from paircost.trial.sandbox.egress import Egress, ProtocolFactory
 from paircost.trial.sandbox.mounts import mount_arguments
 from paircost.trial.sandbox.real import RealSandbox
+from paircost.trial.sandbox.shared import SharedNamespaces, reported_exit
 from paircost.trial.sandbox.temporary import temporary_folder
 from paircost.trial.sandbox.view import TMP, View
 from paircost.util.file_trees import remove
@@ -30,6 +31,7 @@ _log = logging.getLogger(__name__)
 _LAUNCHER = Path(__file__).with_name("launcher.py")
 _CONTROL_INSIDE = "/.paircost"
 _PROXY_PORT = 61080  # above the ports that the kernel hands out, and the same in every trial
+_AS_NOBODY = ("--uid", "65534", "--gid", "65534")
 _ISOLATION = (
     *("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
     *("--cap-drop", "ALL", "--die-with-parent", "--new-session", "--as-pid-1"),
@@ -70,7 +72,9 @@ class Bubblewrap(RealSandbox):
                 name = next(name for number in count() if (name := f"t{number}") not in view.used_in_tmp)
                 (own_tmp / name).mkdir()
                 env["TMPDIR"] = f"{TMP}/{name}"
-            yield _Namespaces(self.executable, view, services, folder, env=env)
+            options = _AS_NOBODY if spec.unprivileged and os.getuid() == 0 else ()
+            namespaces = Namespaces(self.executable, view, services, folder, options, env=env)
+            yield SharedNamespaces(namespaces, env=env) if spec.shared else namespaces
         self._unused.append(folder)
 
     @cached_property
@@ -89,27 +93,39 @@ class Bubblewrap(RealSandbox):
 
 
 @dataclass
-class _Namespaces(Confinement):
+class Namespaces(Confinement):
+    """Starts bubblewrap anew for each command."""
+
     bwrap: str
     view: View
     services: dict[int, ProtocolFactory]
     folder: Path
+    options: Sequence[str] = ()
 
-    async def _run(self, job: Command, execute: Callable[[Command], Awaitable[Exit]]) -> Exit:
-        argv = await in_thread(lambda: self._prepare(job))
+    async def _run(
+        self, supervisors: Supervisors, job: Command, seconds_left: SecondsLeft, stop: asyncio.Event | None
+    ) -> Exit:
+        return await self.launch(job, lambda confined: supervisors.run(confined, seconds_left, stop))
+
+    async def launch(
+        self,
+        job: Command,
+        execute: Callable[[Command], Awaitable[Exit]],
+        on_ready: Callable[[socket.socket], None] = lambda _launcher: None,
+    ) -> Exit:
+        """Run a job in new namespaces, and serve their ports. `on_ready` is given the connection to the launcher."""
+        argv = await in_thread(lambda: self.command_line(job))
         with ExitStack() as stack:
             connection = _LauncherConnection(self.folder / "control", stack)
-            serving = asyncio.create_task(connection.serve(self.services))
+            serving = asyncio.create_task(connection.serve(self.services, on_ready))
             try:
                 ended = await execute(replace(job, argv=argv))
             finally:
                 serving.cancel()
                 await asyncio.wait([serving])
-            kind, _, detail = connection.final_report().partition(" ")
-        if kind == "exit" and detail.removeprefix("-").isdecimal():
-            return replace(ended, code=int(detail))
-        if kind == "fault":
-            return Exit(start_fault=detail)
+            report = connection.final_report()
+        if reported := reported_exit(report, ended.timed_out):
+            return reported
         if ended.code is None or ended.code < 0 or ended.timed_out:
             return ended
         errors = tail_of(job.stderr, 2000)
@@ -117,7 +133,7 @@ class _Namespaces(Confinement):
         reason = connection.fault or errors.rpartition("\n")[2]
         return ended if connection.launcher else Exit(start_fault=f"The sandbox did not start: {reason}")
 
-    def _prepare(self, job: Command) -> list[str]:
+    def command_line(self, job: Command) -> list[str]:
         """Ready the private /tmp, and return the command line that runs the job in bubblewrap."""
         control, own_tmp = self.folder / "control", self.folder / "tmp"
         own_tmp.chmod(0o700)
@@ -132,7 +148,7 @@ class _Namespaces(Confinement):
         launcher = [sys.executable, "-I", "-S", f"{_CONTROL_INSIDE}/launcher.pyc", f"{_CONTROL_INSIDE}/socket"]
         ports = ",".join(map(str, self.services))
         start = ["--remount-ro", "/", "--chdir", str(job.cwd), "--", *launcher, ports, *job.argv]
-        return [self.bwrap, *_ISOLATION, *mounts, *start]
+        return [self.bwrap, *_ISOLATION, *self.options, *mounts, *start]
 
 
 class _LauncherConnection:
@@ -148,7 +164,7 @@ class _LauncherConnection:
         stack.callback((folder / "socket").unlink)
         self._listener.listen()
 
-    async def serve(self, services: dict[int, ProtocolFactory]) -> None:
+    async def serve(self, services: dict[int, ProtocolFactory], on_ready: Callable[[socket.socket], None]) -> None:
         """Serve the launcher's ports, and tell it to start. On a failure, close the socket so that it gives up."""
         try:
             with self._listener:
@@ -162,6 +178,7 @@ class _LauncherConnection:
                 launcher.send(b"!")
                 on_failure.pop_all()
             self.launcher = launcher
+            on_ready(launcher)
         except OSError as error:
             self.fault = str(error)
         except IndexError:  # no port came, and the launcher's own output says why

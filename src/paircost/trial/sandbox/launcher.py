@@ -2,7 +2,7 @@
 
 The sandbox has a loopback of its own. This opens ports on it and hands them to the runner, which serves them from
 outside. Then it runs the command and says how that ended, since bubblewrap's own status cannot tell a signal from an
-exit, nor its own failure from the command's.
+exit, nor its own failure from the command's. With no command, it hands over to `shared_launcher.py`.
 
 It imports the C modules behind `os`, `socket` and `signal`, since those would double the time that it takes to start.
 """
@@ -27,6 +27,10 @@ def main() -> int:
         listener.close()
     if not runner.recv(1):
         return 126
+    if not argv:
+        sys.path.insert(0, socket_path.rpartition("/")[0])
+        __import__("shared_launcher").serve(runner.detach())
+        return 0
     try:
         ignored_by_python = (_signal.SIGPIPE, _signal.SIGXFSZ)
         child = posix.posix_spawnp(argv[0], argv, _given_environment(), setpgroup=0, setsigdef=ignored_by_python)

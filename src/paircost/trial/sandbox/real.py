@@ -31,7 +31,11 @@ class RealSandbox(Sandbox, ABC):
     async def confine(self, spec: SandboxSpec) -> AsyncIterator[Confinement]:
         self.hosts.keep_metered(spec.upstreams)
         view = await in_thread(lambda: self._views.view(spec))
-        async with Egress(self.hosts, spec.writable) as egress, self._enclose(spec, view, egress) as confinement:
+        async with (
+            Egress(self.hosts, spec.writable) as egress,
+            self._enclose(spec, view, egress) as confinement,
+            confinement.leftovers,
+        ):
             confinement.refused_hosts = egress.refused
             yield confinement
 
