@@ -7,6 +7,7 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 
 from paircost.analysis.groups import Flags, Floats, Ints, divide
 from paircost.analysis.ladder.climb import climb, rung_outcome
@@ -21,6 +22,7 @@ _KEPT = 8  # ladders of each length, for each way of ranking them
 _PRICES = 12
 _MOST_EDITED = 150
 _ARMS_FOR_HALF_WEIGHT = 10  # a task's difficulty is measured by the arms, so the model earns trust with their number
+_SHORTFALL_PRICE = 40  # a point of success that a ladder is expected to lack counts as 40% more cost
 _CLEAR_Z = 2
 _MOST_COMPARED = 10
 
@@ -169,11 +171,11 @@ class Candidates:
         cost, fail, lost, model_cost, model_fail, _ = self._means
         lead = 1 - fail - self.rate_to_reach(target)
         enough = lead >= -ROUNDING
-        # A ladder that loses tasks which the best arm solves must make up for them by more than luck would.
-        surely = lead >= np.sqrt(2 * lost / len(self.tasks)) - ROUNDING**0.5
-        if target is None and (enough & surely).any():
-            enough &= surely
-        seen, modelled = cost / np.maximum(1 - fail, ROUNDING), model_cost / np.maximum(1 - model_fail, ROUNDING)
+        # A lead over the best arm may be luck. More of it is worth a cheap rung, but not any price.
+        risk = _expected_shortfall(lead, np.sqrt(2 * lost / len(self.tasks))) if target is None else 0.0
+        seen, modelled = (1 + _SHORTFALL_PRICE * risk) * np.array(
+            [cost / np.maximum(1 - fail, ROUNDING), model_cost / np.maximum(1 - model_fail, ROUNDING)]
+        )
         leader = self._ranked(seen, enough)[0]
         ahead = climb(self.pool, leader, self.tasks)
         # A ladder that has been running stays, unless another clearly beats it.
@@ -218,6 +220,13 @@ class Candidates:
         """Return the best ladders by score, then most successes, fewest unknowns and shortest."""
         order = np.lexsort((self._lengths, *self._means[[-1, 1]].round(9), score.astype(np.float32)))
         return [self._candidates[at].ladder for at in order[allowed[order]][:_MOST_COMPARED]]
+
+
+def _expected_shortfall(lead: Floats, error: Floats) -> Floats:
+    """The mean distance below zero of a lead that is normal with this standard error, counting none above zero."""
+    z = lead / np.maximum(error, ROUNDING)
+    shortfall: Floats = error * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) - lead * ndtr(-z)
+    return shortfall
 
 
 def savings(old: RungOutcome, new: RungOutcome) -> Floats:
