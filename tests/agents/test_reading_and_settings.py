@@ -141,7 +141,7 @@ def test_a_servers_arguments_stay_text_in_codexs_settings(arguments, value):
     with tempfile.TemporaryDirectory() as home:
         AGENTS["codex"].prepare(setting_for("codex", Path(home), {"a.b": server}))
         written = tomllib.loads(Path(home, ".codex/config.toml").read_bytes().decode())
-    assert written["mcp_servers"] == {"a.b": server.model_dump() | {"required": True}}
+    assert written["mcp_servers"] == {"a.b": server.model_dump(include={"command", "args", "env"}) | {"required": True}}
 
 
 @pytest.mark.parametrize(("upstream", "path"), [("http://127.0.0.1:1", "/v1"), ("http://127.0.0.1:1/api/v1", "")])

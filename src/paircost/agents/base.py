@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from paircost.meter.session import TrialSession
-from paircost.plan.schema import Arm, McpServer
+from paircost.plan.mcp_servers import McpServer
+from paircost.plan.schema import Arm
 from paircost.usage.base import Vendor
 
 

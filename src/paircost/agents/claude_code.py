@@ -193,7 +193,10 @@ class ClaudeCode(Agent):
         for plugin in resolved.plugins:
             argv += ["--plugin-dir", str(plugin)]
         if resolved.mcp_servers:
-            servers = {name: server.model_dump() for name, server in resolved.mcp_servers.items()}
+            servers = {
+                name: server.model_dump(include={"command", "args", "env"})
+                for name, server in resolved.mcp_servers.items()
+            }
             argv += ["--mcp-config", json.dumps({"mcpServers": servers})]
         if session_id:
             argv += ["--resume", session_id]

@@ -46,7 +46,10 @@ class Codex(ConfiguredClient):
             "supports_websockets": False,
         }
         # Unless a server is required, the first request does not wait for it, and its failure goes unreported.
-        servers = {name: server.model_dump() | {"required": True} for name, server in resolved.mcp_servers.items()}
+        servers = {
+            name: server.model_dump(include={"command", "args", "env"}) | {"required": True}
+            for name, server in resolved.mcp_servers.items()
+        }
         settings = _FIXED_SETTINGS | {
             "model": resolved.arm.model,
             "model_reasoning_effort": resolved.arm.effort,

@@ -33,7 +33,10 @@ class Gemini(ConfiguredClient):
 
     def configure(self, context: LaunchContext, folder: Path) -> None:
         arm = context.resolved.arm
-        servers = {name: server.model_dump() for name, server in context.resolved.mcp_servers.items()}
+        servers = {
+            name: server.model_dump(include={"command", "args", "env"})
+            for name, server in context.resolved.mcp_servers.items()
+        }
         settings = _FIXED_SETTINGS | {"mcpServers": servers}
         if arm.effort:
             config = {"generateContentConfig": {"thinkingConfig": {"thinkingLevel": arm.effort.upper()}}}

@@ -48,6 +48,7 @@ class Withholder:
             case Trial():
                 yield "model", row.model and self._model(row.model)
                 yield "denied_tools", [tool if _TOOL_NAME.fullmatch(tool) else WITHHELD for tool in row.denied_tools]
+                yield "project_loaded", [self._without_name(each) for each in row.project_loaded]
                 yield "refused_hosts", [WITHHELD] * bool(row.refused_hosts)
                 yield "withheld_files", [WITHHELD] * bool(row.withheld_files)
                 yield "fingerprint", {part: self._label(digest) for part, digest in row.fingerprint.items()}
@@ -65,6 +66,10 @@ class Withholder:
 
     def _model(self, name: str) -> str:
         return name if self._salt is None else without_addresses(name, self._salt)
+
+    def _without_name(self, part: str) -> str:
+        kind, _, name = part.partition(":")
+        return part if self._salt is None or kind == "hook" else f"{kind}:{self._label(name)}"
 
     def _label(self, text: str | None) -> str | None:
         """Replace a text with a numbered label, which shows only which texts were equal."""

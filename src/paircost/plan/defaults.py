@@ -8,7 +8,10 @@ from typing import Any
 CURRENT_VERSION = 2
 # For each earlier version, the keys whose default has changed since. `*` stands for every table at that level.
 _EARLIER: dict[int, dict[str, Any]] = {
-    1: {"design": {"rate_limits": "rerun", "interval_version": 1}, "arms": {"*": {"answered_by": ["*"]}}},
+    1: {
+        "design": {"rate_limits": "rerun", "interval_version": 1},
+        "arms": {"*": {"answered_by": ["*"], "load_project": False}},
+    },
 }
 
 

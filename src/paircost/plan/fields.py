@@ -66,7 +66,7 @@ def _without_secrets(table: dict[str, str]) -> dict[str, str]:
         if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET:
             raise ValueError(
                 f"{name} looks like a secret, and a plan is copied into its lock and its results. "
-                "Name the model key's variable in `key_env`, or have a `setup` hook give it in `headers`"
+                "Name its variable in `key_env` or an MCP server's `env_from`, or have a `setup` hook give `headers`"
             )
     return table
 

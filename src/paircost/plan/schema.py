@@ -21,6 +21,7 @@ from paircost.plan.fields import (
     Upstream,
     Variable,
 )
+from paircost.plan.mcp_servers import McpServer
 from paircost.pricing.card import PriceCard
 from paircost.record.rows import CostBasis
 from paircost.util.wording import suggest
@@ -44,14 +45,6 @@ class Limits(PlanTable):
     reruns: Count = 3
 
 
-class McpServer(PlanTable):
-    """The command that starts one of an arm's MCP servers."""
-
-    command: Text
-    args: list[str] = []
-    env: Environment = {}
-
-
 class Arm(PlanTable):
     """One setup to compare: a client, a model and its treatments."""
 
@@ -67,6 +60,11 @@ class Arm(PlanTable):
     mcp_servers: dict[Name, McpServer] = {}
     skills: list[Text] = []
     instructions: list[Text] = []
+    settings: Text | None = None  # the client's own settings file
+    overlay: Text | None = None  # a folder that is laid over the fixture
+    remove: list[Text] = []  # paths of the fixture that this arm's agent does not get
+    load_project: bool = True  # whether the client loads the fixture's skills, subagents, commands and hooks
+    install: Command | None = None  # run once, before the lock
     expose: list[Text] = []
     free: bool = False  # a program that calls no model, such as a permuter
     upstream: Upstream | None = None

@@ -139,6 +139,8 @@ class Trial(Row):
     ledger: Literal["unread", "read", "failed"] | None = None  # unless it is read, hidden spend may be missing
     client_version: str | None = None
     treatment_uses: dict[str, int] = {}  # for each plugin, MCP server and skill of the arm
+    project_loaded: list[str] = []  # what the client loaded of the fixture, such as "skill:NAME"
+    failed_hooks: list[str] = []  # the events at which a hook of the client ended with an error
     denied_tools: list[str] = []
     refused_hosts: list[str] = []
     withheld_files: list[str] = []  # the agent's changes to the test runner, kept from the gates
