@@ -32,7 +32,9 @@ IMAGE_CHARS = 4_500  # an image is some 1,600 tokens, whatever the length of its
 Piece = tuple[str, str, int]  # a part of a prompt: its source, a detail such as a file or "", and its characters
 Role = Literal["main", "subagent", "compaction", "side"]
 
+NAMING_ARGUMENTS = ("file_path", "filePath", "absolute_path", "path", "url", "skill", "subagent_type")
 _LONGEST_DETAIL = 200
+_HOST = re.compile(r"\w+://(?:[^/?#]*@)?([^/?#]*)")
 _SETUP = re.compile(r"""\s*(?:(?:cd|export|source|set)\s[^;&\n]*(?:&&|;|\n)|\w+=(?:"[^"]*"|'[^']*'|\S*)\s|#.*\n|\()""")
 _PROGRAM = re.compile(r"\s*(?:\S*/)?([\w.+-]+)(?: +([a-z][a-z-]*)(?!\S))?")
 _WITH_SUBCOMMANDS = frozenset(
@@ -43,7 +45,7 @@ _WITH_SUBCOMMANDS = frozenset(
 
 @dataclass(slots=True)
 class Step:
-    """One billed model call."""
+    """One billed model call, and what its prompt gained."""
 
     model: str
     tokens: Tokens
@@ -56,6 +58,8 @@ class Step:
     tier: str | None = None
     region: str | None = None
     web_searches: int = 0
+    calls: int = 1  # 0 for tokens that a log gives only as part of a total
+    new_opening: bool = False  # the system prompt or the tools changed
 
 
 @dataclass(slots=True)
@@ -78,14 +82,16 @@ class Conversation:
 
 
 def tool_detail(arguments: Mapping[str, object]) -> str:
-    """Return what a tool call was about: the program that it ran, or the file that it read."""
+    """Return what a tool call was about: the program that it ran, or the file or host that it read."""
     command = arguments.get("command") or arguments.get("cmd")
     if isinstance(command, list) and command:
         command = command[-1] if command[1:2] in (["-c"], ["-lc"]) else " ".join(map(str, command))
     if isinstance(command, str):
         return program_of(command[:400])
-    keys = ("file_path", "filePath", "absolute_path", "path", "url", "skill", "subagent_type")
-    return next((value[:_LONGEST_DETAIL] for key in keys if isinstance(value := arguments.get(key), str)), "")
+    for key in NAMING_ARGUMENTS:
+        if isinstance(value := arguments.get(key), str):
+            return (host[1] if (host := _HOST.match(value)) else value)[:_LONGEST_DETAIL]
+    return ""
 
 
 @lru_cache(4096)

@@ -1,0 +1,1 @@
+"""Where the dollars of a conversation went, and what might have saved some."""
