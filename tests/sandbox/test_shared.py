@@ -54,7 +54,7 @@ def test_a_command_ends_its_own_processes_and_spares_the_others(machine, sandbox
             found = [(await shell.run(alive(name)))[0].code == 0 for name in ("server", "kept", "stray")]
             assert found == [True, True, False]
             assert not serving.done()
-        assert serving.result() == Exit(-9)
+        assert serving.result() == Exit(-9 if sandboxed else -15)
 
     within(machine, sandboxed, steps)
 
@@ -62,7 +62,7 @@ def test_a_command_ends_its_own_processes_and_spares_the_others(machine, sandbox
 def test_a_time_out_and_a_missing_program_leave_the_confinement_working(machine, sandboxed):
     async def steps(shell):
         for leave_running in (False, True):
-            assert (await shell.run("sleep 600", 0.05, leave_running=leave_running))[0] == Exit(-9, timed_out=True)
+            assert (await shell.run("sleep 600", 0.05, leave_running=leave_running))[0].timed_out
             ended, _ = await shell.run("", argv=["no-such-program"], leave_running=leave_running)
             assert "no-such-program" in ended.start_fault
         assert await shell.run("ls /proc/self/fd") == (Exit(0), "0\n1\n2\n3\n")

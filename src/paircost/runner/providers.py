@@ -120,7 +120,8 @@ class ScriptPlayer:
             script = self._scripts[name] = await self._write_script(pair, arm)
             if len(self._scripts) > _SCRIPTS_KEPT:
                 del self._scripts[next(iter(self._scripts))]
-        script = script.after_looking_around(f"{self._seed}/{pair.workload}/{pair.number}/{arm}")
+        # The same for each arm, so that a pair differs only by its treatment.
+        script = script.after_looking_around(f"{self._seed}/{pair.workload}/{pair.number}")
         with self._provider.playing(script) as key:
             yield key
 

@@ -7,7 +7,10 @@ from paircost.errors import BadInputError, PaircostError, StoppedEarlyError
 from paircost.meter.session import TrialSession
 from paircost.plan.schema import Arm
 from paircost.pricing.tokens import Tokens
+from paircost.record.folder import TrialFolder
 from paircost.record.rows import Blame, Call, CallState, CostBasis, InvalidReason, Trial
+from paircost.trial.agent_run import AgentRun
+from paircost.trial.last_line import tail_of
 
 
 class CapReachedError(StoppedEarlyError):
@@ -78,6 +81,18 @@ def ledger_shortfall(listed: Iterable[Tokens], metered: Iterable[Call]) -> list[
     seen = sum((call.tokens for call in metered if call.state is CallState.COMPLETE), Tokens()).by_class()
     found = sum(listed, Tokens()).by_class()
     return [f"{name} {found[name]:,} of {number:,}" for name, number in seen.items() if found[name] < number]
+
+
+def fault_in_set_up(ran: AgentRun, folder: TrialFolder, *, arm_has_answered: bool) -> Fault | None:
+    """Return why a service or the arm's proxy voids a trial. A proxy that has never worked ends the run."""
+    if ran.service_fault:
+        return Fault(InvalidReason.INTERRUPTED, ran.service_fault, rerun_only=True)
+    if ran.proxy_fault:
+        client = " ".join((tail_of(folder.stderr, 300) or ran.log.answer[-300:]).split())
+        said = f" The agent said: {client}" if client else ""
+        never_worked = not (ran.prompts_sent or arm_has_answered)
+        return Fault(InvalidReason.ARM_UNRESOLVED, ran.proxy_fault + said, StoppedEarlyError if never_worked else None)
+    return None
 
 
 def fault_in_calls(

@@ -26,9 +26,16 @@ _Probe = Callable[[], Lingering | None] | None  # finds whether the client has a
 class AgentWatch:
     """Runs a trial's prompts, and ends the agent on a meter's stop, a full disk, a long pause or an idle wait."""
 
-    def __init__(self, workspace: Workspace, session: TrialSession, time_limit: SecondsLeft) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        session: TrialSession,
+        time_limit: SecondsLeft,
+        proxy_failed: asyncio.Event | None = None,
+    ) -> None:
         self.idle_s = 0.0  # spent after an answer, waiting for jobs that did nothing
         self._workspace, self._session = workspace, session
+        self._stops = list(filter(None, [session.stopped, proxy_failed]))
         self._seconds_left: SecondsLeft = lambda: time_limit() + session.waited_s + self.idle_s
         self._away_at_start = clock.time_away()
 
@@ -41,7 +48,7 @@ class AgentWatch:
         """Run one prompt's command. One that is ended after its answer gets the status that it would have had."""
         stop, ancestors = asyncio.Event(), list[int]()
         watching = asyncio.create_task(self._until_reason(lingering, ancestors))
-        tasks = (watching, asyncio.create_task(self._session.stopped.wait()))
+        tasks = (watching, *(asyncio.create_task(each.wait()) for each in self._stops))
         for task in tasks:
             task.add_done_callback(lambda _task: stop.set())
         try:
@@ -60,6 +67,8 @@ class AgentWatch:
     def _reason(self) -> str:
         if self._session.stop:
             return f"the meter stopped it ({self._session.stop.reason})"
+        if self._stops[-1].is_set():
+            return "its proxy failed"
         if pause_s := self.long_pause_s:
             return f"the run was suspended for {pause_s:.0f} s"
         return self._workspace.disk.filled or "it had answered, and only waited for its background jobs"

@@ -1,7 +1,9 @@
 """Judging what a trial left on disk."""
 
+import json
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from paircost.plan.commands import Invocation
@@ -13,6 +15,7 @@ from paircost.trial.last_line import distance_in, tail_of
 from paircost.trial.process.commands import Command, Exit, countdown
 from paircost.trial.resources import TrialResources
 from paircost.trial.sandbox.base import SandboxSpec
+from paircost.trial.services import ServiceError, Services
 from paircost.trial.workspace.workspace import Workspace
 from paircost.util import clock
 from paircost.util.file_trees import overlay_tree, place
@@ -42,7 +45,12 @@ async def score_trial(
         _add_oracle_and_answer(resources, task, workspace, folder)
 
     await in_thread(lay_out)
-    return await _run_chain(resources, task, workspace, folder, trial_id, every_gate)
+    try:
+        return await _run_chain(resources, task, workspace, folder, trial_id, every_gate)
+    except ServiceError as error:
+        # Or an agent could escape a failure by breaking a service.
+        broken = await _services_start_without_the_work(resources, task, workspace, folder)
+        return _without_services(task, trial_id, error, broken_by_the_work=broken)
 
 
 async def run_gates(
@@ -50,7 +58,30 @@ async def run_gates(
 ) -> Score:
     """Judge the workspace as it stands."""
     await in_thread(lambda: _add_oracle_and_answer(resources, task, workspace, folder))
-    return await _run_chain(resources, task, workspace, folder, trial_id, every_gate=False)
+    try:
+        return await _run_chain(resources, task, workspace, folder, trial_id, every_gate=False)
+    except ServiceError as error:
+        return _without_services(task, trial_id, error, broken_by_the_work=False)
+
+
+async def _services_start_without_the_work(
+    resources: TrialResources, task: Task, workspace: Workspace, folder: TrialFolder
+) -> bool:
+    if not json.loads(folder.change_list.read_bytes()):
+        return False
+    await in_thread(workspace.create)
+    await in_thread(lambda: _add_oracle_and_answer(resources, task, workspace, folder))
+    try:
+        await _run_chain(resources, replace(task, gates={}), workspace, folder, "", every_gate=False)
+    except ServiceError:
+        return False
+    return True
+
+
+def _without_services(task: Task, trial_id: str, error: ServiceError, *, broken_by_the_work: bool) -> Score:
+    success, note = (False, f"the work broke a service. {error}") if broken_by_the_work else (None, str(error))
+    unrun = GateResult(name=next(iter(task.gates)), passed=success, exit_code=None, duration_s=0, note=note)
+    return Score(trial_id=trial_id, success=success, gates=[unrun])
 
 
 def _add_oracle_and_answer(resources: TrialResources, task: Task, workspace: Workspace, folder: TrialFolder) -> None:
@@ -68,8 +99,11 @@ async def _run_chain(
     readable = [*task.gate_scripts, *named_files, *task.dependencies]
     if resources.sandbox.confines:
         readable += _programs(task, workspace)
-    async with resources.sandbox.confine(SandboxSpec(workspace.root, readable)) as confinement:
-        env = workspace.environment() | confinement.env | {"PAIRCOST_ANSWER": str(answer)}
+    services = Services(resources, task, workspace)
+    async with services.confined(SandboxSpec(workspace.root, readable)) as confinement:
+        env = workspace.environment() | confinement.env
+        await services.start(confinement, env, lambda name: folder.path / f"service-{name}-{score.id}.txt")
+        env |= services.env | {"PAIRCOST_ANSWER": str(answer)}
         for name, gate in task.gates.items():
             output, errors = (folder.gate_output(score.id, name, stream) for stream in ("stdout", "stderr"))
             label, started = f"Trial {trial_id}: the gate {name} of {task.id}", clock.now()
@@ -78,10 +112,11 @@ async def _run_chain(
             result = GateResult(name=name, passed=False, exit_code=ended.code, duration_s=clock.now() - started)
             result.timed_out, result.distance = ended.timed_out, distance_in(output)
             result.passed, result.note, result.missing_program = _judge(gate, ended, workspace, env["PATH"])
-            if confinement.refused_hosts:
-                refused = f"the sandbox refused {join_truncated(sorted(confinement.refused_hosts))} (see `allow_hosts`)"
-                result.note = f"{result.note}; {refused}" if result.note else refused
+            notes = [result.note, *(() if result.passed else services.crashes())]
+            if refused := sorted(confinement.refused_hosts):
+                notes.append(f"the sandbox refused {join_truncated(refused)} (see `allow_hosts`)")
                 confinement.refused_hosts.clear()
+            result.note = "; ".join(filter(None, notes)) or None
             score.gates.append(result)
             if not result.passed:
                 score.success = result.passed

@@ -1,6 +1,5 @@
 """Telling whether the jobs that a client waits for after its answer are still at work, or only wait themselves."""
 
-import os
 import re
 from collections.abc import Collection
 from contextlib import suppress
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import psutil
 
+from paircost.trial.process.connections import open_descriptors, tcp_sockets
 from paircost.util import clock
 
 SERVER_QUIET_S = 5
@@ -102,11 +102,6 @@ def _sleep_left(process: psutil.Process) -> float | None:
 def _serves(process: psutil.Process) -> bool:
     """Return whether a process listens on a port or, on Linux, watches files."""
     with suppress(psutil.AccessDenied, PermissionError):
-        if not psutil.LINUX:
-            return any(each.status == psutil.CONN_LISTEN for each in process.net_connections())
-        # Its own tables, since a sandbox has a network of its own.
-        own = Path(f"/proc/{process.pid}")
-        rows = [row.split() for table in own.glob("net/tcp*") for row in table.read_text().splitlines()]
-        signs = {"anon_inode:inotify", *(f"socket:[{row[9]}]" for row in rows if row[3] == "0A")}
-        return any(os.fspath(descriptor.readlink()) in signs for descriptor in (own / "fd").iterdir())
+        watches = psutil.LINUX and "anon_inode:inotify" in open_descriptors(process)
+        return watches or any(listens for _port, listens in tcp_sockets(process))
     return False

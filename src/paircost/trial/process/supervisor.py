@@ -77,14 +77,14 @@ def _run(request: Request, runner: int, woken: int) -> int | str:
         if request[4]:
             if child not in statuses:
                 receive(runner)
-                _kill_tree(child)
+                _kill_tree(child, ask_first=True)
                 statuses[child] = os.waitpid(child, 0)[1]
             send(runner, os.waitstatus_to_exitcode(statuses[child]))
             while _child_ended(runner, woken) or receive(runner) is None:  # a stop may come too late
                 _reap({})
     finally:
         while _reap(statuses):
-            _kill_tree(os.getpid())
+            _kill_tree(os.getpid(), ask_first=request[4])
         if sys.platform != "linux":  # orphans go to init there, so the process group is the only trace of them
             _kill_tree(child)
     return os.waitstatus_to_exitcode(statuses[child])
@@ -117,9 +117,11 @@ def _reap(statuses: dict[int, int]) -> bool:
     return False
 
 
-def _kill_tree(pid: int) -> None:
-    from paircost.trial.process.tree import kill_tree  # not on the import path until `main` has set it
+def _kill_tree(pid: int, *, ask_first: bool = False) -> None:
+    from paircost.trial.process.tree import ask_tree_to_end, kill_tree  # not on the path until `main` has set it
 
+    if ask_first:
+        ask_tree_to_end(pid)
     kill_tree(pid)
 
 

@@ -1,0 +1,101 @@
+"""An arm's proxy, which runs inside one trial between the client and the meter."""
+
+import asyncio
+import sys
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from paircost.agents.environment import meter_variables
+from paircost.meter.session import TrialSession
+from paircost.plan.commands import Invocation
+from paircost.record.rows import CallState
+from paircost.trial.last_line import tail_of
+from paircost.trial.process.commands import Command, Exit, Supervisors, countdown
+from paircost.trial.process.connections import has_connection
+from paircost.trial.sandbox.base import Confinement
+from paircost.trial.workspace.workspace import Workspace
+from paircost.util.threads import in_thread
+from paircost.util.wording import join_truncated
+
+_QUIET_S = 0.25
+_LONGEST_WAIT_FOR_QUIET_S = 30
+_UNTIL_IT_LISTENS = """\
+import _socket, sys, time
+while _socket.socket().connect_ex(("127.0.0.1", int(sys.argv[1]))):
+    time.sleep(0.02)
+"""
+
+
+class ArmProxy:
+    """Starts a trial's proxy, and finds out whether the trial's calls really went through it."""
+
+    def __init__(self, command: Invocation, port: int, meter_url: str, session: TrialSession, log: Path) -> None:
+        self.url = f"http://127.0.0.1:{port}"
+        self.failed = asyncio.Event()
+        self._command, self.port, self._meter_url, self._session, self._log = command, port, meter_url, session, log
+        self.fault: str | None = None  # why the trial did not measure it
+        self._callers: set[int] = set()
+
+    def fault_at_end(self, refused_hosts: Sequence[str]) -> str | None:
+        """Return `fault`, or that nothing which the client sent came out at the meter."""
+        if not self._session.stop and all(call.state is CallState.FREE for call in self._session.calls):
+            refused = f" The sandbox refused {join_truncated(refused_hosts)}." if refused_hosts else ""
+            self._fail("passed no model call to $PAIRCOST_METER_URL, with the trial's key", refused)
+        return self.fault
+
+    @asynccontextmanager
+    async def running(
+        self,
+        confinement: Confinement,
+        supervisors: Supervisors,
+        workspace: Workspace,
+        env: Mapping[str, str],
+        timeout_s: float,
+    ) -> AsyncIterator[None]:
+        """Run it for the block, which begins once its port accepts a connection or it has `failed`."""
+        home = workspace.root / "proxy"  # what it writes is no part of the agent's work or settings
+        home.mkdir(exist_ok=True)
+        own = {"HOME": str(home), "PAIRCOST_PROXY_PORT": str(self.port)}
+        env = {**env, **self._command.env, **meter_variables(self._meter_url, self._session), **own}
+        label = f"Trial {self._session.trial_id}: the proxy"
+        job = Command(self._command.argv, home, env, self._log, self._log, label)
+        argv = [sys.executable, "-I", "-S", "-c", _UNTIL_IT_LISTENS, str(self.port)]
+        # Its end must not take any of the proxy's processes with it.
+        probe = replace(job, argv=argv, label=f"{label}'s probe", leave_running=True)
+        async with confinement.background(supervisors, job) as running:
+            running.add_done_callback(self._on_end)
+            try:
+                if (await confinement.run(supervisors, probe, countdown(timeout_s), self.failed)).code != 0:
+                    self._fail(f"did not listen on 127.0.0.1:$PAIRCOST_PROXY_PORT within {timeout_s:g} s")
+                self._session.check_caller = self._check_caller
+                yield
+            finally:
+                running.remove_done_callback(self._on_end)
+
+    async def _check_caller(self, port: int) -> None:
+        """Fail if the meter's caller at this port is one of the agent's own processes."""
+        if port not in self._callers:
+            self._callers.add(port)
+            if await in_thread(has_connection, "PAIRCOST_METER_URL", self.url, port):
+                self._fail("was bypassed: the agent called the meter itself")
+
+    async def until_quiet(self) -> None:
+        """Give it time for the calls that it makes after the agent's last."""
+        left, seen = countdown(_LONGEST_WAIT_FOR_QUIET_S), -1
+        while (self._session.in_flight or seen != len(self._session.calls)) and left() > 0:
+            if self._session.stop or self.failed.is_set():
+                break
+            seen = len(self._session.calls)
+            await asyncio.sleep(_QUIET_S)
+
+    def _on_end(self, running: asyncio.Task[Exit]) -> None:
+        if not (self._session.stop or running.cancelled() or running.exception()):
+            advice = ", and must stay in the foreground" * (running.result().code == 0)
+            self._fail(f"{running.result()} before the trial's end{advice}")
+
+    def _fail(self, what: str, detail: str = "") -> None:
+        said = " ".join(tail_of(self._log, 600).split())
+        self.fault = self.fault or f"The proxy {what}.{detail}{f' Its output ends: {said}' if said else ''}"
+        self.failed.set()

@@ -1,0 +1,109 @@
+"""An arm's proxy, with a stand-in that a plan can make misbehave."""
+
+import json
+import sys
+
+import pytest
+from support.project import RATES, REAL_KEY
+from support.proxy import use_proxy
+
+both_sandboxes = pytest.mark.parametrize("sandbox", ["auto", "none"])
+
+
+def costs(project):
+    return {trial["arm"]: round(trial["cost_usd"], 6) for trial in project.trials()}
+
+
+@both_sandboxes
+def test_hidden_calls_are_billed_and_the_proxy_leaves_nothing_in_the_work(project, sandbox):
+    use_proxy(project, {"hidden": 1, "late": 1}, sandbox=sandbox, pairs=2, concurrency=2)
+    project.run()
+    assert costs(project) == {"plain": 0.003, "new": 0.009}
+    assert len(project.upstream.calls) == 8 and all(trial["success"] for trial in project.trials())
+    assert {call.headers["x-api-key"] for call in project.upstream.calls} == {REAL_KEY}
+    changes = [json.loads(path.read_text()) for path in project.results.glob("trials/*/changes.json")]
+    assert changes == [{"done.txt": "added"}] * 4
+
+
+def test_a_proxy_may_choose_another_model(project):
+    use_proxy(project, {"model": "cheap-model"})
+    project.plan(prices={"cheap-model": {name: rate / 2 for name, rate in RATES.items()}})
+    project.run()
+    assert costs(project) == {"plain": 0.003, "new": 0.0015}
+
+
+def test_the_cap_holds_against_a_proxys_own_calls(project):
+    use_proxy(project, {"hidden": 200})
+    project.plan(limits={"trial_cap_usd": 0.02})
+    project.run()
+    (trial,) = (each for each in project.trials() if each["arm"] == "new")
+    assert trial["ending"] == "trial_cap" and len(project.upstream.calls) <= 8
+    assert trial["cost_usd"] == pytest.approx(0.003 * (len(project.upstream.calls) - 1))
+
+
+@both_sandboxes
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("crash", "exited with 1 before the trial's end. Its output ends: bad settings"),
+        ("deaf", "did not listen on 127.0.0.1:$PAIRCOST_PROXY_PORT within 0.5 s"),
+        ("die", "exited with 7 before the trial's end. Its output ends: out of memory"),
+        ("swallow", "passed no model call to $PAIRCOST_METER_URL"),
+        ("tell", "was bypassed: the agent called the meter itself"),
+    ],
+)
+def test_a_broken_proxy_voids_the_pair_with_the_cause(project, sandbox, fault, cause):
+    use_proxy(project, {"fault": fault}, sandbox=sandbox)
+    proxy = {"ready_timeout_s": 0.5} if fault == "deaf" else {}
+    project.plan(limits={"reruns": 0}, arms={"new": {"proxy": proxy}})
+    project.agent(f"""
+        call()
+        if os.path.exists(told := "../proxy/meter"):
+            os.environ["PAIRCOST_METER_URL"] = open(told).read()
+            call()
+        if ARM == "new" and {fault == "die"}:
+            time.sleep(600)
+        solve()
+    """)
+    assert f"The proxy {cause}" in " ".join(project.run(status=3).stderr.split())
+    assert project.reasons() == ["arm_unresolved"]
+
+
+def test_its_settings_and_its_program_are_locked(project):
+    use_proxy(project, {})
+    program = project.root / "bin" / "squeeze"
+    project.write(program, f'#!/bin/sh\nexec {sys.executable} "$@"\n')
+    project.env["PATH"] += f":{program.parent}"
+    project.plan(arms={"new": {"proxy": {"command": "squeeze proxy.py $PAIRCOST_PROXY_PORT --settings=proxy.json"}}})
+    project.cli("lock", "plan.toml")
+    for changed, text, status in (("proxy.json", "proxy.json", 2), ("proxy.py", "proxy.py", 2), (program, "proxy", 4)):
+        before = (project.path / changed).read_text()
+        project.write(changed, before + "\n")
+        assert text in project.run(status=status).stderr
+        project.write(changed, before)
+    assert not project.upstream.calls
+
+
+@pytest.mark.parametrize(
+    ("arm", "settings", "message"),
+    [
+        ({"proxy": {"command": "no-such-proxy --port 1"}}, {}, "no-such-proxy cannot be run"),
+        ({"cost": "client"}, {}, "only the meter sees every call"),
+        ({}, {"api_key": REAL_KEY}, "proxy.json holds the key that is in TEST_KEY"),
+    ],
+)
+def test_a_proxy_that_cannot_be_right_is_refused_before_any_call(project, arm, settings, message):
+    use_proxy(project, settings)
+    project.plan(arms={"new": arm})
+    assert message in " ".join(project.run(status=2).stderr.split())
+    assert not project.upstream.calls
+
+
+def test_both_arms_of_a_rehearsed_pair_play_one_script(project):
+    use_proxy(project, {}, pairs=4)
+    project.use_client("shell", "claude-sonnet-4-6")
+    project.plan(workloads={"fix": {"solution": "touch done.txt"}})
+    project.run("--rehearse")
+    (folder,) = (project.path / "rehearsals").glob("test-*")
+    turns = {arm: [each["turns"] for each in project.trials(folder) if each["arm"] == arm] for arm in ("plain", "new")}
+    assert turns["plain"] == turns["new"] and len(set(turns["new"])) > 1
