@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from paircost.meter.session import TrialSession
+from paircost.plan.commands import Invocation
 from paircost.plan.mcp_servers import McpServer
 from paircost.plan.schema import Arm
 from paircost.usage.base import Vendor
@@ -27,6 +28,7 @@ class ResolvedArm:
     instructions: list[Path] = field(default_factory=list)
     mcp_servers: dict[str, McpServer] = field(default_factory=dict)
     readable: list[Path] = field(default_factory=list)  # what a sandbox must show for all this to work
+    proxy: Invocation | None = None
 
     @property
     def instruction_text(self) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
@@ -127,6 +127,7 @@ class TrialSession:
         self.stop: Stop | None = None
         self.stopped = asyncio.Event()
         self.open = True
+        self.check_caller: Callable[[int], Awaitable[None]] | None = None  # is given the port of each request
         self.in_flight: set[asyncio.Task[Any]] = set()
         self.queued: set[asyncio.Task[Any]] = set()  # those of them that wait for the cap, or to try again
         self._waited_s = 0.0

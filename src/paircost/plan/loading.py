@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from paircost.errors import BadInputError
+from paircost.plan.background import Proxy, with_own_files
 from paircost.plan.commands import Invocation, invocation
 from paircost.plan.defaults import CURRENT_VERSION, version_at, with_defaults
 from paircost.plan.fields import Command
@@ -94,6 +95,9 @@ class LoadedPlan:
     def command(self, command: Command) -> Invocation:
         return self.with_imports(invocation(command, self.folder, format_1=self.defaults_version == 1))
 
+    def proxy_command(self, proxy: Proxy) -> Invocation:
+        return self.with_imports(with_own_files(proxy.command, self.folder))
+
     def with_imports(self, command: Invocation) -> Invocation:
         """Add the imported files that the first version of the lock missed, unless the plan has such a lock."""
         if self.defaults_version == 1 or not command.scripts:
@@ -171,7 +175,14 @@ class LoadedPlan:
         for arm in self.plan.arms.values():
             commands += [arm.command] if arm.command else []
             commands += [[server.command, *server.args] for server in arm.mcp_servers.values()]
-        return self._scripts_of(commands)
+        return list(dict.fromkeys([*self._scripts_of(commands), *self.background_files]))
+
+    @cached_property
+    def background_files(self) -> list[Path]:
+        """The scripts and settings of proxies and services."""
+        commands = [self.proxy_command(arm.proxy) for arm in self.plan.arms.values() if arm.proxy]
+        commands += [each for task in self._all_tasks() for one in task.services for each in (one.run, one.ready)]
+        return list(dict.fromkeys(path for command in commands for path in command.scripts))
 
     @cached_property
     def scripts(self) -> list[Path]:
@@ -205,6 +216,9 @@ class LoadedPlan:
     def refuse_to_expose(self, private: Sequence[Path]) -> None:
         """Raise if `dependencies` or `expose` names a private path. One merely inside them is hidden."""
         hidden = {path.resolve() for path in private}
+        for named in map(Path.resolve, self.background_files):
+            if hidden & {named, *named.parents}:
+                raise BadInputError(f"A proxy or service names {self.shown(named)}, which the agent must not see.")
         for shared in map(Path.resolve, self.dependencies):
             if hidden & {shared, *shared.parents}:
                 raise BadInputError(f"dependencies: {self.shown(shared)} would show the agent answers or results.")
@@ -257,7 +271,8 @@ def _with_imports_and_secrets(loaded: LoadedPlan) -> LoadedPlan:
     def completed(task: Task) -> Task:
         solution = loaded.with_imports(task.solution) if isinstance(task.solution, Invocation) else task.solution
         gates = {name: loaded.with_imports(gate) for name, gate in task.gates.items()}
-        return replace(task, solution=solution, gates=gates)
+        services = [each.with_commands(loaded.with_imports) for each in task.services]
+        return replace(task, solution=solution, gates=gates, services=services)
 
     own = {name: tasks for name, tasks in loaded.tasks.items() if loaded.plan.workloads[name].builtin is None}
     fixtures = dict.fromkeys(task.fixture for tasks in own.values() for task in tasks if task.fixture)

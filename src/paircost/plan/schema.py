@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StrictBool, model_validator
 
 from paircost.plan.agent_names import AgentName
+from paircost.plan.background import Proxy, Service
 from paircost.plan.design import Design
 from paircost.plan.fields import (
     MOST_PAIRS,
@@ -74,6 +75,7 @@ class Arm(PlanTable):
     teardown: Command | None = None
     refuse_tenants: list[str] = []
     ledger: Command | None = None
+    proxy: Proxy | None = None
 
     @property
     def cost_basis(self) -> CostBasis:
@@ -89,6 +91,8 @@ class Arm(PlanTable):
             raise ValueError('`free` is for agent = "command" with no `model`. Price a local model at 0 instead')
         if self.cost == "ledger" and self.ledger is None:
             raise ValueError('cost = "ledger" needs a `ledger` hook')
+        if self.proxy and (self.free or self.cost == "client"):
+            raise ValueError('with a `proxy`, only the meter sees every call: drop `free` or cost = "client"')
         if self.setup is None and (self.teardown or self.refuse_tenants):
             raise ValueError("`teardown` and `refuse_tenants` need a `setup` hook")
         return self
@@ -145,6 +149,7 @@ class Workload(PlanTable):
     dependencies: list[Text] = []
     hide: list[Text] = []
     oracle: Text | None = None
+    services: Annotated[list[Service], Field(max_length=20)] = []
     solution: Command | None = None
     deliver: Annotated[Patterns, Field(min_length=1)] | None = None
     passes_untouched: StrictBool | Annotated[str, Field(pattern=r"^\{[^{}]+\}$")] = False  # or a pool's {column}
@@ -170,6 +175,8 @@ class Workload(PlanTable):
             raise ValueError("`statement` needs a {statement} in the prompt")
         if len({gate.name for gate in self.gates}) < len(self.gates):
             raise ValueError("two `gates` have the same name")
+        if len({service.name for service in self.services}) < len(self.services):
+            raise ValueError("two `services` have the same name")
         if any(gate.name == TREE_CHECK for gate in self.gates):
             raise ValueError(f"the name `{TREE_CHECK}` is kept for a grind's own check")
         return self

@@ -13,6 +13,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from paircost.errors import BadInputError
+from paircost.plan.background import TaskService, task_service
 from paircost.plan.commands import Invocation, fill, invocation, texts_in
 from paircost.plan.fields import MOST_PAIRS, Command
 from paircost.plan.schema import Gate, Workload
@@ -45,6 +46,7 @@ class Task:
     passes_untouched: bool = False
     guards_tests: bool = True  # not under a lock in format 1
     tree_check: Invocation | None = None  # in a grind
+    services: Sequence[TaskService] = ()
 
     @property
     def judges(self) -> list[Invocation]:
@@ -161,6 +163,7 @@ def make_task(key: str, workload: Workload, folder: Path, task_id: str, row: dic
         statement=statement,
         dependencies=[existing(f"{key}.dependencies", folder, fill(each, row)) for each in workload.dependencies],
         guards_tests=not format_1,
+        services=[task_service(each, folder, row, (fixture, oracle)) for each in workload.services],
         passes_untouched=_passes_untouched(key, workload.passes_untouched, row),
     )
 

@@ -85,7 +85,10 @@ def _freeze(lock: Lock) -> Iterator[str]:
             but = f", unless it differs only in {', '.join(freeze.ignore)}" if freeze.ignore else ""
             yield f"The deployed commit is {freeze.commit}. Any other stops the run{but}."
     for arm, version in lock.clients.items():
-        yield f"The client of {arm} is {lock.plan.arms[arm].agent} {version}."
+        if arm in lock.plan.arms:
+            yield f"The client of {arm} is {lock.plan.arms[arm].agent} {version}."
+        else:
+            yield f"The proxy of {arm.removesuffix('.proxy')} is version {version}."
     yield f"The lock holds the prompts, the gates, and {pluralize(len(lock.files), 'digest')} of files and folders."
 
 

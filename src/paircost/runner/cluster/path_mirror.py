@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from paircost.plan.background import as_shell_text
 from paircost.plan.commands import Invocation, as_shell_word
 from paircost.plan.fields import Command
 from paircost.plan.loading import ARM_FILE_KEYS, LoadedPlan
@@ -42,6 +43,7 @@ class PathMirror:
             solution=self._invocation(solution) if isinstance(solution, Invocation) else solution and self.of(solution),
             tree_check=task.tree_check and self._invocation(task.tree_check),
             gates={name: self._invocation(gate) for name, gate in task.gates.items()},
+            services=[service.with_commands(self._invocation) for service in task.services],
         )
 
     def _arm(self, loaded: LoadedPlan, arm: Arm, sent: Collection[Path]) -> Arm:
@@ -57,6 +59,9 @@ class PathMirror:
         def place(relative: str) -> str:
             return str(self.of(loaded.locate(relative)))
 
+        if arm.proxy:
+            moved = _in_shell(as_shell_text(arm.proxy.command), self._moves(loaded.proxy_command(arm.proxy).scripts))
+            arm = arm.model_copy(update={"proxy": arm.proxy.model_copy(update={"command": moved})})
         servers = {}
         for name, server in arm.mcp_servers.items():
             first, *rest = words([server.command, *server.args])

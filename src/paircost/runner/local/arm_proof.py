@@ -35,7 +35,7 @@ class ArmProof:
             yield from (f"{name} did not load" for name in self.own if name not in log.loaded)
             yield from (f"{name} belongs to another arm, and loaded" for name in self.foreign if name in log.loaded)
         yield from (f"{name} was denied" for name in sorted(log.denied_treatments & set(self.own)))
-        if self.own_lines or self.foreign_lines:
+        if (self.own_lines or self.foreign_lines) and not self.arm.proxy:  # which may rewrite any request
             sent = "\n".join(texts_in(session.starting_parts))
             yield from (f"{name} did not reach the model" for name, text in self.own_lines.items() if text not in sent)
             for name, text in self.foreign_lines.items():
@@ -47,6 +47,8 @@ class ArmProof:
             return
         declared = undated(model)
         asked = {undated(call.requested_model) for call in session.calls if call.requested_model and not call.subagent}
+        if self.arm.proxy:  # it chooses who answers, so only the client's own word can be checked
+            asked = {declared}
         others = {undated(model) for model in log.main_models} - {declared}
         if others or declared not in asked:
             yield f"the main model was {', '.join(sorted(others or asked))}, not {model}"
@@ -54,7 +56,11 @@ class ArmProof:
         # One answer is enough: which calls a router or a fallback hands on depends on what the agent did.
         own_calls = (call for call in session.calls if undated(call.requested_model or "") == declared)
         served = {usage.model for call in own_calls for usage in call.usage}
-        if served and not any(self._may_answer(model, name) for name in sorted(served, key=model.__ne__)):
+        if (
+            served
+            and not self.arm.proxy
+            and not any(self._may_answer(model, name) for name in sorted(served, key=model.__ne__))
+        ):
             yield (
                 f"{join_truncated(sorted(served))} answered every call for {model}. If the arm is meant to be routed "
                 f"so, list the models in its `answered_by`"

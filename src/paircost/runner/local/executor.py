@@ -18,7 +18,14 @@ from paircost.runner.fingerprint import digest_of, starting_texts
 from paircost.runner.local.arm_proof import ArmProof
 from paircost.runner.local.freeze import LocalFreeze
 from paircost.runner.requests import RunSettings, TrialOutput, TrialRequest
-from paircost.runner.validity import Fault, call_of_unknown_cost, cost_basis_of, fault_in_calls, turns_of
+from paircost.runner.validity import (
+    Fault,
+    call_of_unknown_cost,
+    cost_basis_of,
+    fault_in_calls,
+    fault_in_set_up,
+    turns_of,
+)
 from paircost.trial.agent_run import AgentRun, run_agent
 from paircost.trial.delivery.decision import delivery, within_deliver
 from paircost.trial.gates import score_trial
@@ -80,6 +87,7 @@ class LocalExecutor:
             self.save(trial)
             found = (
                 machine_fault(workspace, ran),
+                fault_in_set_up(ran, folder, arm_has_answered=request.arm_has_answered),
                 _call_fault(request, arm, session, ran, folder),
                 self._arm_fault(trial, session, ran),
             )

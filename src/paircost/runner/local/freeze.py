@@ -9,6 +9,7 @@ from paircost.plan.loading import LoadedPlan
 from paircost.runner.preflight.clients import client_versions, find_program
 from paircost.runner.preflight.command_programs import Program, programs_of
 from paircost.runner.preflight.locking import refuse_other_clients
+from paircost.runner.preflight.proxies import proxy_programs
 from paircost.util.files import digest
 from paircost.util.threads import in_thread
 from paircost.util.timestamps import signature
@@ -21,10 +22,11 @@ class LocalFreeze:
         self._loaded = loaded
         self._files = files
         self._clients = clients
-        arms = [name for name in clients if loaded.plan.arms[name].agent != "command"]
+        arms = [name for name, arm in loaded.plan.arms.items() if name in clients and arm.agent != "command"]
         self._programs = [Path(find_program(loaded, name)[0]) for name in arms]
         self._seen: dict[Path, object] = {program: _status(program) for program in self._programs}
         self._commands = {name: list(map(_WatchedProgram, programs_of(loaded, name))) for name in loaded.plan.arms}
+        self._commands |= {key: list(map(_WatchedProgram, own)) for key, own in proxy_programs(loaded).items()}
 
     async def refuse_changes(self, gate_scripts: list[Path]) -> None:
         for script in (*self._loaded.scripts, *gate_scripts):

@@ -11,6 +11,8 @@ from paircost.meter.routes import SUBSCRIPTION_VARIABLE, Routes, find_routes, ma
 from paircost.plan.loading import LoadedPlan
 from paircost.plan.schema import Arm
 from paircost.runner.preflight.clients import find_program
+from paircost.runner.preflight.proxies import ready_proxy
+from paircost.trial.services import needed_files
 from paircost.trial.workspace.snapshots import Snapshots
 from paircost.usage.base import Vendor
 
@@ -40,7 +42,9 @@ def resolve_arm(loaded: LoadedPlan, name: str, snapshots: Snapshots) -> Resolved
         *plugins,
         *map(loaded.locate, arm.expose),
     ]
-    return ResolvedArm(arm, program, plugins, skills, instructions, servers, readable)
+    proxy = ready_proxy(loaded, name)
+    readable += needed_files(proxy) if proxy else []
+    return ResolvedArm(arm, program, plugins, skills, instructions, servers, readable, proxy=proxy)
 
 
 def vendor_of(arm: Arm) -> Vendor | None:

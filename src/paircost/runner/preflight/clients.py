@@ -13,6 +13,7 @@ from paircost.errors import BadInputError
 from paircost.meter.routes import SUBSCRIPTION_VARIABLE
 from paircost.plan.loading import LoadedPlan
 from paircost.runner.preflight.command_programs import command_version
+from paircost.runner.preflight.proxies import proxy_versions
 from paircost.trial.workspace.workspace import Workspace
 from paircost.workloads.builtin.catalogue import BUILTINS, Tool
 
@@ -105,7 +106,7 @@ def client_versions(loaded: LoadedPlan, *, skip_missing: bool = False) -> dict[s
             versions[name] = asked[argv] = asked.get(argv) or _version(argv)
         elif version := command_version(loaded, name):
             versions[name] = version
-    return versions
+    return versions | proxy_versions(loaded)
 
 
 def _version(argv: tuple[str, ...]) -> str:

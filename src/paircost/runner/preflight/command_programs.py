@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from paircost.plan.fields import Command
 from paircost.plan.loading import LoadedPlan
 from paircost.util.files import digest
 
@@ -61,11 +62,13 @@ class Program:
 def programs_of(loaded: LoadedPlan, name: str) -> list[Program]:
     """Return the programs that an arm's command starts, also behind `env`, `timeout` or `sh -c`."""
     arm = loaded.plan.arms[name]
-    if arm.agent != "command" or not arm.command:
-        return []
-    scripts = set(loaded.command(arm.command).scripts)  # the lock has these already
+    return programs_in(loaded, arm.command) if arm.agent == "command" and arm.command else []
+
+
+def programs_in(loaded: LoadedPlan, command: Command) -> list[Program]:
+    scripts = set(loaded.command(command).scripts)  # the lock has these already
     found = []
-    for words in _simple_commands(["-c", arm.command] if isinstance(arm.command, str) else arm.command):
+    for words in _simple_commands(["-c", command] if isinstance(command, str) else command):
         for index, word in enumerate(words):
             if loaded.folder / word in scripts:
                 break

@@ -30,7 +30,7 @@ def refuse_key_in_files(loaded: LoadedPlan, roots: Iterable[Path]) -> None:
 
 
 def refuse_key_in_exposures(loaded: LoadedPlan) -> None:
-    _refuse_key_in(loaded, _readable_files(loaded.own_exposures))
+    _refuse_key_in(loaded, _readable_files([*loaded.own_exposures, *loaded.background_files]))
 
 
 def _refuse_key_in(loaded: LoadedPlan, files: Iterable[Path]) -> None:

@@ -25,6 +25,7 @@ class SandboxSpec:
     meter: Meter | None = None
     upstreams: Sequence[str] = ()  # where the meter sends calls; from now on no sandbox reaches these directly
     shared: bool = False  # whether its commands may run at once, and see each other's ports and processes
+    ports: Sequence[int] = ()  # those that its programs listen on, where it has no network of its own
     unprivileged: bool = False  # whether root's commands are to see themselves as an ordinary user
 
 
