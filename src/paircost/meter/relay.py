@@ -16,6 +16,8 @@ from paircost.meter.http_proxy import through_proxy
 from paircost.meter.keys import KeyMask, for_client, without_key
 from paircost.meter.reply import LONGEST_DOCUMENT_BYTES, ClientWriter, ReplyReader, ResponseFilter
 from paircost.meter.request import UpstreamRequest
+from paircost.meter.transcript.reply_content import ReplyContent
+from paircost.meter.transcript.writer import TranscriptWriter
 from paircost.record.rows import Call, CallState
 from paircost.usage.base import UsageReader
 from paircost.util import clock
@@ -50,6 +52,7 @@ class Relay:
     state: CallState = CallState.REFUSED  # how far the call has come, should it be cut off there
     failure: Failure | None = None
     sent_at: float = 0
+    _content: ReplyContent | None = None
     _reply: web.StreamResponse | None = None
     _writer: ClientWriter | None = None
 
@@ -72,6 +75,17 @@ class Relay:
         """Quote the reply on the call's row. It is a refusal if such calls have worked before."""
         message = self._note(f"The reply had no usage. It said: {self.reader.reply_sample.decode(errors='replace')}")
         self.failure = Failure("refusal", message) if worked_before else None
+
+    @contextmanager
+    def transcribed(self, transcript: TranscriptWriter | None) -> Iterator[None]:
+        """Add the agent's call that is sent inside to a transcript, however it ends."""
+        if transcript and self.client is not None and not self.request.free:
+            self._content = ReplyContent()
+        try:
+            yield
+        finally:
+            if transcript and self._content:
+                transcript.add(self.call.id, self.request, self.reader, self._content)
 
     async def deliver(self) -> web.StreamResponse:
         """Release whatever was held back, and return the reply for the client."""
@@ -125,7 +139,8 @@ class Relay:
         if streamed and upstream.url.scheme == "http" and upstream.connection and upstream.connection.protocol:
             # llama.cpp offers to keep the connection, and closes it under the next call. A plain one is cheap.
             upstream.connection.protocol.force_close()
-        events = ReplyReader(self.reader, streamed=streamed, hide_usage=self.request.hide_usage and streamed)
+        hide_usage = self.request.hide_usage and streamed
+        events = ReplyReader(self.reader, streamed=streamed, hide_usage=hide_usage, content=self._content)
         response_filter = ResponseFilter(reply.headers, events, KeyMask(route))
         writer = self._writer = ClientWriter(self.client, reply, holding=self.hold)
         try:

@@ -11,6 +11,7 @@ from multidict import CIMultiDict
 
 from paircost.meter.encoding import UndecodableError, decoder_for, is_identity
 from paircost.meter.keys import KeyMask
+from paircost.meter.transcript.reply_content import ReplyContent
 from paircost.usage.base import UsageReader
 from paircost.util.json_values import Json, as_dicts, parse_json
 
@@ -23,10 +24,13 @@ _DATA_LINE = re.compile(rb"^data: ?(.*)", re.MULTILINE)
 
 
 class ReplyReader:
-    """Hands a usage reader each event of a stream, or the one document of a plain reply."""
+    """Hands a usage reader, and a transcript's `content`, the events of a stream or the one document of a reply."""
 
-    def __init__(self, reader: UsageReader, *, streamed: bool, hide_usage: bool = False) -> None:
+    def __init__(
+        self, reader: UsageReader, *, streamed: bool, hide_usage: bool = False, content: ReplyContent | None = None
+    ) -> None:
         self._reader = reader
+        self._content = content
         self._streamed = streamed
         self.hide_usage = hide_usage
         self._pending = bytearray()
@@ -66,11 +70,15 @@ class ReplyReader:
         remainder, self._pending, self._searched = bytes(self._pending), bytearray(), 0
         if self._streamed or (self._head is None and remainder.startswith((b"data:", b"event:"))):
             return self._read_events(remainder)
-        self._on_event(remainder)
+        for event in self._on_event(remainder):
+            if self._content:
+                self._content.take(event)
         return remainder
 
     def _read_events(self, events: bytes) -> bytes:
         self._reader.began_output = self._reader.began_output or self._reader.output_sign.search(events) is not None
+        if self._content:
+            self._content.feed(events)
         shown, shown_to = [], 0
         for start, end in self._usage_event_spans(events):
             event = events[start:end]

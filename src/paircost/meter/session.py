@@ -8,11 +8,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 from math import inf
+from pathlib import Path
 from typing import Any, Literal
 
 from paircost.meter.failures import Failure
 from paircost.meter.request import UpstreamRequest
 from paircost.meter.routes import SUBSCRIPTION_PREFIX, Routes
+from paircost.meter.transcript.writer import TranscriptWriter
 from paircost.pricing.book import undated
 from paircost.record.rows import Call
 from paircost.util import clock
@@ -113,13 +115,16 @@ _DEFAULT_RULES = CallRules()
 class TrialSession:
     """A trial's key to the meter, with its routes, its calls so far and any reason to stop it."""
 
-    def __init__(self, trial_id: str, routes: Routes, rules: CallRules = _DEFAULT_RULES) -> None:
+    def __init__(
+        self, trial_id: str, routes: Routes, rules: CallRules = _DEFAULT_RULES, transcript: Path | None = None
+    ) -> None:
         self.trial_id = trial_id
         self.routes = routes
         self.rules = rules
         self.history = CallHistory(rules.main_model)
         # A client behaves differently on a subscription, and tells one by the token's form.
         self.key = (SUBSCRIPTION_PREFIX if routes["anthropic"].subscription else "paircost-") + secrets.token_hex(24)
+        self.transcript = TranscriptWriter(transcript, self.key) if transcript else None
         self.calls: list[Call] = []  # the agent's, without the meter's probes
         self.context_tokens: dict[str, int] = {}  # by reply id, for a request that continues from one
         self.settled_usd = Decimal(0)

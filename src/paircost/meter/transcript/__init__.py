@@ -1,0 +1,1 @@
+"""Keeping each trial's conversation, as it passes through the meter."""
