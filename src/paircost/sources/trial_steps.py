@@ -122,7 +122,7 @@ class _Threads:
     def _carries_on(self, exchange: Exchange, thread: _Thread) -> bool:
         """Return whether a request is the thread's next, though its history was rewritten."""
         if any(self._parts[number].id and number in exchange.messages for number in thread.last.reply):
-            return True
+            return self._same_agent(exchange, thread)
         return thread.role == "main" and self._system_prompt(exchange) == self._system_prompt(thread.last)
 
     def _role_of_new(self, exchange: Exchange) -> Role:
