@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from paircost.cli import meter, plans, report, run, tasks
+from paircost.cli import meter, plans, report, run, show, tasks
 from paircost.cli.outputs import open_streams
 from paircost.errors import BadInputError, PaircostError, StoppedEarlyError
 from paircost.util.logs import start_logging
@@ -31,6 +31,7 @@ for command in (
     run.score,
     report.report,
     report.trials,
+    show.show,
     report.publish,
     report.verify,
     run.grind,

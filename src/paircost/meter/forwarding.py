@@ -190,7 +190,8 @@ class Forwarder:
             if not request.free and (reason := await self._admit(session, relay)):
                 relay.refuse(reason)
             else:
-                await relay.send(self._http)
+                with relay.transcribed(session.transcript):
+                    await relay.send(self._http)
                 if relay.is_empty and not request.free and session.rules.on_errors != "ignore":
                     worked = any(each.state is CallState.COMPLETE and each.path == call.path for each in session.calls)
                     relay.note_empty_reply(worked_before=worked)

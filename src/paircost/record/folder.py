@@ -35,6 +35,10 @@ class TrialFolder:
         return self.path / "answer.txt"
 
     @property
+    def transcript(self) -> Path:
+        return self.path / "transcript.jsonl"
+
+    @property
     def changed_files(self) -> Path:
         return self.path / "changes"
 

@@ -67,7 +67,7 @@ class LocalExecutor:
         async with resources.workspace(trial.id, task, request.tree) as workspace:
             if request.handover:
                 extra_env |= await in_thread(request.handover.lay_out, workspace)
-            session = TrialSession(trial.id, routes, self._call_rules(arm.resolved.arm, trial))
+            session = TrialSession(trial.id, routes, self._call_rules(arm.resolved.arm, trial), folder.transcript)
             launch_context = LaunchContext(arm.resolved, workspace.work, workspace.home, self.meter.url, session)
             trial.workspace = str(workspace.root)
             trial.subscription = routes["anthropic"].subscription
