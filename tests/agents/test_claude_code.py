@@ -65,12 +65,15 @@ def test_only_the_fixtures_own_instructions_reach_the_model(claude):
     server = {"mcpServers": {"leaked_server": {"command": "true"}}}
     for place in ("../home/.claude", "../tmp", "../tmp/.claude", "."):
         claude.write(f"{place}/CLAUDE.md", "LEAKED_MEMORY")
+        claude.write(f"{place}/AGENTS.md", "LEAKED_FOR_ANY_AGENT")
+        for name in ("skills/above/SKILL.md", "agents/above.md", "commands/order.md", "rules/above.md"):
+            claude.write(f"{place}/{name}", "---\nname: above\ndescription: LEAKED_PART\n---\nLEAKED_TEXT\n")
         claude.write(f"{place}/settings.json", json.dumps(hook))
         claude.write(f"{place}/.mcp.json", json.dumps(server))
     claude.write("repo/CLAUDE.md", "The fixture's own rule.")
     claude.write("repo/.mcp.json", json.dumps(server))
-    off_the_meter = {"env": {"ANTHROPIC_BASE_URL": f"{claude.upstream.url}/leaked"}}
-    claude.write("repo/.claude/settings.json", json.dumps(hook | off_the_meter | {"permissions": {"deny": ["Bash"]}}))
+    off_the_meter = {"env": {"ANTHROPIC_BASE_URL": f"{claude.upstream.url}/leaked", "CLAUDE_CODE_USE_BEDROCK": "1"}}
+    claude.write("repo/.claude/settings.json", json.dumps(off_the_meter | {"apiKeyHelper": "echo another-key"}))
     claude.env |= {"ANTHROPIC_MODEL": "leaked-model", "CLAUDE_CONFIG_DIR": str(claude.root / "home" / ".claude")}
     claude.plan(arms={"new": {"effort": "low"}}, workloads={"fix": {"prompt": "--help $(touch leaked)"}})
     claude.run()
@@ -90,8 +93,12 @@ def test_only_the_fixtures_own_instructions_reach_the_model(claude):
 
 def test_agents_md_is_read_where_there_is_no_claude_md(claude):
     claude.write("repo/AGENTS.md", "A rule for any agent.")
+    claude.write("../tmp/AGENTS.md", "LEAKED")
+    claude.plan(arms={"new": {"load_project": False}})
     claude.run()
-    assert all("A rule for any agent." in sent for sent in requests_of(claude).values())
+    assert all(
+        sent.count("A rule for any agent.") == 2 and "LEAKED" not in sent for sent in requests_of(claude).values()
+    )
 
 
 def test_a_subscription_gets_a_stand_in_of_the_same_kind(claude):

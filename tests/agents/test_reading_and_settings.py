@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 from paircost.agents import AGENTS
 from paircost.agents.base import LaunchContext, ResolvedArm
+from paircost.agents.reserved import is_reserved
 from paircost.errors import BadInputError
 from paircost.meter.routes import Route
 from paircost.meter.session import TrialSession
 from paircost.plan.agent_names import AgentName
 from paircost.plan.schema import Arm, McpServer
-from paircost.runner.preflight.clients import is_reserved
 from paircost.usage.base import DEFAULT_UPSTREAMS
 
 each_client = pytest.mark.parametrize("name", ["codex", "gemini", "opencode"])

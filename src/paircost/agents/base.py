@@ -10,11 +10,13 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, ClassVar
 
+from paircost.agents.project import Project, ProjectLayout, text_of
 from paircost.meter.session import TrialSession
 from paircost.plan.commands import Invocation
 from paircost.plan.mcp_servers import McpServer
 from paircost.plan.schema import Arm
 from paircost.usage.base import Vendor
+from paircost.util.json_values import Json, as_dict
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,13 @@ class ResolvedArm:
     mcp_servers: dict[str, McpServer] = field(default_factory=dict)
     readable: list[Path] = field(default_factory=list)  # what a sandbox must show for all this to work
     proxy: Invocation | None = None
+    settings: Json = field(default_factory=dict)
+    overlay: Path | None = None
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)  # those of its MCP servers, by variable
 
     @property
     def instruction_text(self) -> str:
-        return "\n\n".join(path.read_text(encoding="utf-8-sig", errors="replace") for path in self.instructions)
+        return "\n\n".join(text_of(path) for path in self.instructions)
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,23 @@ class LaunchContext:
     home: Path
     meter_url: str
     session: TrialSession
+    project: Project = field(default_factory=Project)
+    relay_urls: dict[str, str] = field(default_factory=dict)  # where the client reaches each MCP server with a `url`
+    kept: dict[str, Any] = field(default_factory=dict)  # what `Agent.prepare` found, before the agent could change it
+
+    def mcp_servers(self) -> dict[str, Json]:
+        """Return each server's `command`, `args` and `env`, or else its `url` and `headers`."""
+        secrets = self.resolved.secrets
+        return {
+            name: {"url": self.relay_urls[name], "headers": {"x-api-key": self.session.key}}
+            if server.url
+            else {
+                "command": server.command,
+                "args": server.args,
+                "env": server.env | {own: secrets[variable] for own, variable in server.env_from.items()},
+            }
+            for name, server in self.resolved.mcp_servers.items()
+        }
 
 
 @dataclass(frozen=True)
@@ -79,6 +101,10 @@ class ClientLog:
     uses: Counter[str] = field(default_factory=Counter)
     denied_tools: set[str] = field(default_factory=set)
     denied_treatments: set[str] = field(default_factory=set)
+    failed_hooks: set[str] = field(default_factory=set)  # by their event
+    project: Project = field(default_factory=Project)
+    project_loaded: set[str] = field(default_factory=set)
+    project_left_out: list[str] = field(default_factory=list)
 
 
 class Agent(ABC):
@@ -89,7 +115,8 @@ class Agent(ABC):
     vendor: ClassVar[Vendor | None] = None  # whose API it calls when the model's name does not say
     accepts: ClassVar[frozenset[str]] = frozenset()  # the optional keys of an arm that it can honour
     efforts: ClassVar[tuple[str, ...] | None] = None
-    reserved: ClassVar[tuple[str, ...]] = ()  # variables that would move its home, or take it off the meter
+    layout: ClassVar[ProjectLayout] = ProjectLayout()
+    refused_settings: ClassVar[tuple[str, ...]] = ()  # keys of an arm's `settings` that the plan's own keys replace
 
     def check(self, arm: Arm) -> None:  # noqa: B027
         """Refuse an arm that this client would not run as it is written."""
@@ -124,13 +151,18 @@ def json_lines(path: Path) -> Iterator[dict[str, Any]]:
 
 def declared_treatments(resolved: ResolvedArm) -> list[str]:
     return [
-        *(f"plugin:{_plugin_name(plugin)}" for plugin in resolved.plugins),
+        *(f"plugin:{plugin_name(plugin)}" for plugin in resolved.plugins),
         *(f"mcp:{name}" for name in resolved.mcp_servers),
         *(f"skill:{skill.name}" for skill in resolved.skills),
+        *(f"hook:{event}" for event, hooks in _proved_hooks(resolved).items() if hooks),
     ]
 
 
-def _plugin_name(plugin: Path) -> str:
+def _proved_hooks(resolved: ResolvedArm) -> Json:
+    return as_dict(resolved.settings.get("hooks")) if resolved.arm.agent == "claude-code" else {}
+
+
+def plugin_name(plugin: Path) -> str:
     # A broken manifest shows up in the trial, as a plugin that did not load.
     with suppress(OSError, ValueError, LookupError, TypeError):
         return str(json.loads((plugin / ".claude-plugin" / "plugin.json").read_bytes())["name"])

@@ -31,7 +31,6 @@ class Codex(ConfiguredClient):
     install = "npm install -g @openai/codex"
     vendor = "openai"
     efforts = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent")
-    reserved = ("CODEX_HOME",)
     folder = ".codex"
     instruction_file = "AGENTS.md"
     session_field = "thread_id"
@@ -46,10 +45,10 @@ class Codex(ConfiguredClient):
             "supports_websockets": False,
         }
         # Unless a server is required, the first request does not wait for it, and its failure goes unreported.
-        servers = {
-            name: server.model_dump(include={"command", "args", "env"}) | {"required": True}
-            for name, server in resolved.mcp_servers.items()
-        }
+        servers = {name: server | {"required": True} for name, server in context.mcp_servers().items()}
+        for server in servers.values():
+            if "headers" in server:
+                server["http_headers"] = server.pop("headers")
         settings = _FIXED_SETTINGS | {
             "model": resolved.arm.model,
             "model_reasoning_effort": resolved.arm.effort,

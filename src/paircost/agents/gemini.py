@@ -26,7 +26,6 @@ class Gemini(ConfiguredClient):
     install = "npm install -g @google/gemini-cli"
     vendor = "gemini"
     efforts = ("minimal", "low", "medium", "high")
-    reserved = ("GEMINI_CLI_HOME", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_GCA")
     folder = ".gemini"
     instruction_file = "GEMINI.md"
     session_field = "session_id"
@@ -34,8 +33,7 @@ class Gemini(ConfiguredClient):
     def configure(self, context: LaunchContext, folder: Path) -> None:
         arm = context.resolved.arm
         servers = {
-            name: server.model_dump(include={"command", "args", "env"})
-            for name, server in context.resolved.mcp_servers.items()
+            name: own | ({"type": "http"} if "url" in own else {}) for name, own in context.mcp_servers().items()
         }
         settings = _FIXED_SETTINGS | {"mcpServers": servers}
         if arm.effort:

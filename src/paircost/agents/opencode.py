@@ -28,7 +28,6 @@ class OpenCode(ConfiguredClient):
     install = "npm install -g opencode-ai"
     vendor = "openai"
     efforts = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
-    reserved = ("OPENCODE_CONFIG_DIR", "OPENCODE_DB")
     folder = ".config/opencode"
     instruction_file = "AGENTS.md"
     session_field = "sessionID"
@@ -51,10 +50,7 @@ class OpenCode(ConfiguredClient):
             "provider": {name: provider},
             "instructions": [str(path) for path in instructions if path.is_file()][:1],
             "skills": {"paths": [str(path) for path in skills if path.is_dir()]},
-            "mcp": {
-                name: {"type": "local", "command": [server.command, *server.args], "environment": server.env}
-                for name, server in context.resolved.mcp_servers.items()
-            },
+            "mcp": {name: _server(own) for name, own in context.mcp_servers().items()},
             "share": "disabled",
             "snapshot": False,
         }
@@ -94,6 +90,12 @@ class OpenCode(ConfiguredClient):
                         log.denied_tools.add(tool)
                         log.denied_treatments.update(treatments)
         return "\n".join(said)
+
+
+def _server(server: Json) -> Json:
+    if "url" in server:
+        return {"type": "remote", "oauth": False} | server
+    return {"type": "local", "command": [server["command"], *server["args"]], "environment": server["env"]}
 
 
 def _prefix(server: str) -> str:

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from paircost.errors import BadInputError
 from paircost.plan.background import Proxy, with_own_files
+from paircost.plan.client_settings import ClientSettings, NamedFiles, client_settings
 from paircost.plan.commands import Invocation, invocation
 from paircost.plan.defaults import CURRENT_VERSION, version_at, with_defaults
 from paircost.plan.fields import Command
-from paircost.plan.imports import with_all_imports
+from paircost.plan.imports import SCRIPT_SUFFIXES, with_all_imports
 from paircost.plan.schema import Plan
 from paircost.plan.secret_files import secret_files
 from paircost.plan.tasks import Task, existing, gate_invocation, load_builtin, load_tasks, seeded_rank
@@ -33,6 +34,7 @@ class LoadedPlan:
     tasks: dict[str, list[Task]]
     defaults_version: int = CURRENT_VERSION
     secret_files: Mapping[Path, frozenset[str]] = field(default_factory=dict)  # by fixture; no lock or trial has them
+    client_settings: Mapping[str, ClientSettings] = field(default_factory=dict)  # by arm
     _imports: dict[tuple[Path, ...], list[Path]] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @property
@@ -119,6 +121,9 @@ class LoadedPlan:
         named = (path for task in self._all_tasks() for path in (task.fixture, task.oracle, task.solution))
         return {path for path in named if isinstance(path, Path)}
 
+    def is_answer(self, path: Path) -> bool:
+        return not {path, *path.parents}.isdisjoint(self.hidden_paths)
+
     def shown(self, path: Path) -> str:
         """Return a path as the lock and messages give it."""
         return os.path.relpath(path, self.folder)
@@ -170,12 +175,13 @@ class LoadedPlan:
 
     @cached_property
     def agent_scripts(self) -> list[Path]:
-        """The scripts that the arms' commands and MCP servers run."""
+        """The scripts that the arms' commands, MCP servers and hooks run, and the files that their `args` name."""
         commands: list[Command] = []
         for arm in self.plan.arms.values():
             commands += [arm.command] if arm.command else []
-            commands += [[server.command, *server.args] for server in arm.mcp_servers.values()]
-        return list(dict.fromkeys([*self._scripts_of(commands), *self.background_files]))
+            commands += [[server.command, *server.args] for server in arm.mcp_servers.values() if server.command]
+        named = (path for settings in self.client_settings.values() for path in settings.files)
+        return list(dict.fromkeys([*self._scripts_of(commands), *named, *self.background_files]))
 
     @cached_property
     def background_files(self) -> list[Path]:
@@ -190,12 +196,16 @@ class LoadedPlan:
 
     @cached_property
     def treatments(self) -> list[Path]:
-        return [
+        arms = self.plan.arms.items()
+        overlays = [self.locate(arm.overlay, f"arms.{name}.overlay") for name, arm in arms if arm.overlay]
+        settings = [path for each in self.client_settings.values() for path in each.sources]
+        listed = [
             self.locate(relative, f"arms.{name}.{key}")
-            for name, arm in self.plan.arms.items()
+            for name, arm in arms
             for key in ARM_FILE_KEYS
             for relative in getattr(arm, key)
         ]
+        return [*listed, *overlays, *settings]
 
     @cached_property
     def frozen_paths(self) -> list[Path]:
@@ -246,6 +256,7 @@ def load_plan(path: Path, defaults_version: int | None = None) -> LoadedPlan:
     loaded = _with_tasks(path, plan, defaults_version)
     if defaults_version > 1:
         loaded = _with_imports_and_secrets(loaded)
+    loaded = replace(loaded, client_settings={name: _client_settings(loaded, name) for name in plan.arms})
     loaded.refuse_inside_frozen(path)
     _refuse_answers_in_fixtures(loaded)
     loaded.refuse_to_expose([*loaded.hidden_paths, loaded.default_results.parent, loaded.rehearsals])
@@ -283,8 +294,23 @@ def _with_imports_and_secrets(loaded: LoadedPlan) -> LoadedPlan:
     )
 
 
+def _client_settings(loaded: LoadedPlan, name: str) -> ClientSettings:
+    arm, key = loaded.plan.arms[name], f"arms.{name}"
+    path = loaded.locate(arm.settings, f"{key}.settings") if arm.settings else None
+    overlays = [loaded.locate(arm.overlay, f"{key}.overlay")] if arm.overlay else []
+    format_1 = loaded.defaults_version == 1  # its lock holds no file that `args` name
+    named = NamedFiles(loaded.folder, [*loaded.fixtures, *overlays])
+    found = client_settings(key, path, [] if format_1 else arm.args, named, flag=arm.agent == "claude-code")
+    imported = [each for file in found.files if file.suffix in SCRIPT_SUFFIXES for each in with_all_imports(file)]
+    files = [
+        each for each in dict.fromkeys([*found.files, *imported]) if each in found.files or not loaded.is_answer(each)
+    ]
+    return replace(found, args=arm.args if format_1 else found.args, files=files)
+
+
 def _refuse_answers_in_fixtures(loaded: LoadedPlan) -> None:
-    fixtures = {fixture.resolve() for fixture in loaded.fixtures}
+    overlays = [loaded.locate(arm.overlay) for arm in loaded.plan.arms.values() if arm.overlay]
+    fixtures = {fixture.resolve() for fixture in (*loaded.fixtures, *overlays)}
     for hidden in loaded.hidden_paths:
         if holders := fixtures & {hidden.resolve(), *hidden.resolve().parents}:
             raise BadInputError(

@@ -1,11 +1,12 @@
 """Proof, from a client's start-up event and its requests, that a trial ran in the arm that it was meant to."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from paircost.agents import AGENTS
 from paircost.agents.base import ClientLog, ResolvedArm, declared_treatments
+from paircost.agents.project import distinctive_line, text_of
 from paircost.meter.session import TrialSession
 from paircost.plan.commands import texts_in
 from paircost.plan.schema import Arm
@@ -13,8 +14,6 @@ from paircost.pricing.book import same_name, undated
 from paircost.pricing.library import same_listed_model
 from paircost.util.wording import join_truncated
 
-# Clients strip front matter and comments from an instruction file, and expand its imports.
-_NOT_SENT = re.compile(r"\A---\n.*?\n---\n|<!--.*?-->|^[^\n]*@\S[^\n]*$", re.DOTALL | re.MULTILINE)
 _SHORTEST_FOREIGN_LINE = 20
 
 
@@ -27,19 +26,26 @@ class ArmProof:
     foreign: list[str]
     own_lines: dict[str, str]  # a line from each instruction file, by the file's name
     foreign_lines: dict[str, str]
+    overlay_instructions: list[str]  # the overlay's files that this client may read; it must send at least one
 
     def mismatches(self, session: TrialSession, log: ClientLog) -> Iterator[str]:
         yield from self._model_mismatches(session, log)
-        yield from log.load_faults
+        yield from dict.fromkeys(log.load_faults)
         if log.loaded is not None:
             yield from (f"{name} did not load" for name in self.own if name not in log.loaded)
-            yield from (f"{name} belongs to another arm, and loaded" for name in self.foreign if name in log.loaded)
+            foreign = [name for name in self.foreign if name in log.loaded - log.project.parts]
+            yield from (f"{name} belongs to another arm, and loaded" for name in foreign)
         yield from (f"{name} was denied" for name in sorted(log.denied_treatments & set(self.own)))
-        if (self.own_lines or self.foreign_lines) and not self.arm.proxy:  # which may rewrite any request
+        if self.arm.proxy:  # it may rewrite any request
+            return
+        laid = self.overlay_instructions
+        if laid and log.project_loaded.isdisjoint(f"instructions:{name}" for name in laid):
+            yield f"the overlay's {join_truncated(laid)} did not reach the model"
+        if self.own_lines or self.foreign_lines:
             sent = "\n".join(texts_in(session.starting_parts))
             yield from (f"{name} did not reach the model" for name, text in self.own_lines.items() if text not in sent)
             for name, text in self.foreign_lines.items():
-                if text in sent:
+                if text in sent and not any(text in own for own in log.project.instructions.values()):
                     yield f"{name} belongs to another arm, and reached the model"
 
     def _model_mismatches(self, session: TrialSession, log: ClientLog) -> Iterator[str]:
@@ -75,19 +81,18 @@ def proof_for(arm: ResolvedArm, all_arms: Iterable[ResolvedArm]) -> ArmProof:
     others = [other for other in all_arms if other is not arm]
     own = declared_treatments(arm)
     foreign_lines = _distinctive_lines(others, arm.instruction_text)
+    laid = AGENTS[arm.arm.agent].layout.read(arm.overlay).instructions if arm.overlay else {}
     return ArmProof(
         arm=arm.arm,
         own=own,
         foreign=sorted({name for other in others for name in declared_treatments(other)} - set(own)),
         own_lines=_distinctive_lines([arm], ""),
         foreign_lines={name: text for name, text in foreign_lines.items() if len(text) >= _SHORTEST_FOREIGN_LINE},
+        # A rule may be for some paths only.
+        overlay_instructions=[name for name, text in laid.items() if "/rules/" not in name and distinctive_line(text)],
     )
 
 
 def _distinctive_lines(arms: Iterable[ResolvedArm], unless_in: str) -> dict[str, str]:
-    lines = {}
-    for path in (path for arm in arms for path in arm.instructions):
-        text = _NOT_SENT.sub("\n", path.read_text(encoding="utf-8-sig", errors="replace"))
-        if candidates := [line for line in map(str.strip, text.splitlines()) if line not in unless_in]:
-            lines[path.name] = max(candidates, key=len)
-    return lines
+    paths = (path for arm in arms for path in arm.instructions)
+    return {path.name: line for path in paths if (line := distinctive_line(text_of(path), unless_in))}

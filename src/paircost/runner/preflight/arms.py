@@ -11,6 +11,7 @@ from paircost.meter.routes import SUBSCRIPTION_VARIABLE, Routes, find_routes, ma
 from paircost.plan.loading import LoadedPlan
 from paircost.plan.schema import Arm
 from paircost.runner.preflight.clients import find_program
+from paircost.runner.preflight.keys import server_secrets
 from paircost.runner.preflight.proxies import ready_proxy
 from paircost.trial.services import needed_files
 from paircost.trial.workspace.snapshots import Snapshots
@@ -27,8 +28,10 @@ def resolve_arm(loaded: LoadedPlan, name: str, snapshots: Snapshots) -> Resolved
         for listed in (arm.plugins, arm.skills, arm.instructions)
     )
     commands = [loaded.command(arm.command)] if arm.command else []
-    servers = {}
+    servers = dict(arm.mcp_servers)
     for server_name, server in arm.mcp_servers.items():
+        if server.url:
+            continue
         commands.append(loaded.command([server.command, *server.args]))
         first, *rest = commands[-1].argv
         if shutil.which(first) is None:
@@ -36,7 +39,12 @@ def resolve_arm(loaded: LoadedPlan, name: str, snapshots: Snapshots) -> Resolved
         servers[server_name] = server.model_copy(update={"command": first, "args": rest})
     words = [*program[:1], *(word for command in commands for word in command.programs)]
     answers = set(loaded.hidden_paths)
+    settings = loaded.client_settings[name]
+    if answer := next(filter(loaded.is_answer, settings.files), None):
+        raise BadInputError(f"arms.{name}: its settings or `args` name {loaded.shown(answer)}, which holds answers.")
     readable = [
+        *settings.files,
+        *settings.programs,
         *(Path(word) for word in words if word.startswith("/")),
         *(script for command in commands for script in command.scripts if script not in answers),
         *plugins,
@@ -44,7 +52,19 @@ def resolve_arm(loaded: LoadedPlan, name: str, snapshots: Snapshots) -> Resolved
     ]
     proxy = ready_proxy(loaded, name)
     readable += needed_files(proxy) if proxy else []
-    return ResolvedArm(arm, program, plugins, skills, instructions, servers, readable, proxy=proxy)
+    return ResolvedArm(
+        arm.model_copy(update={"args": settings.args}),
+        program,
+        plugins,
+        skills,
+        instructions,
+        servers,
+        readable,
+        proxy=proxy,
+        settings=settings.data,
+        overlay=snapshots.of(loaded.locate(arm.overlay)) if arm.overlay else None,
+        secrets=server_secrets(loaded, name),
+    )
 
 
 def vendor_of(arm: Arm) -> Vendor | None:

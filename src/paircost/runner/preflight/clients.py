@@ -9,17 +9,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from paircost.agents import AGENTS
+from paircost.agents.reserved import is_reserved
 from paircost.errors import BadInputError
-from paircost.meter.routes import SUBSCRIPTION_VARIABLE
 from paircost.plan.loading import LoadedPlan
 from paircost.runner.preflight.command_programs import command_version
 from paircost.runner.preflight.proxies import proxy_versions
 from paircost.trial.workspace.workspace import Workspace
+from paircost.util.json_values import as_dict
 from paircost.workloads.builtin.catalogue import BUILTINS, Tool
 
-_OPTIONAL_KEYS = ("effort", "cache_ttl", "args", "plugins", "mcp_servers", "skills", "instructions")
+_OPTIONAL_KEYS = ("effort", "cache_ttl", "args", "plugins", "mcp_servers", "skills", "instructions", "settings")
 _TIMEOUT_S = 60
-_OF_ANY_CLIENT = ("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", SUBSCRIPTION_VARIABLE)
 
 
 def check_arms(loaded: LoadedPlan) -> None:
@@ -44,6 +44,30 @@ def check_arms(loaded: LoadedPlan) -> None:
                 if not is_right_kind(loaded.locate(relative)):
                     kind = "file" if key == "instructions" else "folder"
                     raise BadInputError(f"arms.{name}.{key}: {relative} must be a {kind}.")
+        _check_settings(loaded, name)
+        _check_overlay(loaded, name)
+
+
+def _check_settings(loaded: LoadedPlan, name: str) -> None:
+    settings, agent = loaded.client_settings[name].data, AGENTS[loaded.plan.arms[name].agent]
+    refused = [*filter(settings.get, agent.refused_settings), *filter(is_reserved, as_dict(settings.get("env")))]
+    if refused:
+        raise BadInputError(
+            f"arms.{name}.settings: `{refused[0]}` cannot be set there. Use the arm's own keys: `upstream` and "
+            "`key_env` for an address and a key, and `plugins` and `mcp_servers` for add-ons."
+        )
+
+
+def _check_overlay(loaded: LoadedPlan, name: str) -> None:
+    arm = loaded.plan.arms[name]
+    if arm.overlay and not (loaded.locate(arm.overlay).is_dir() and any(loaded.locate(arm.overlay).iterdir())):
+        raise BadInputError(f"arms.{name}.overlay: {arm.overlay} must be a folder, laid out as the fixture is.")
+    for relative in arm.remove:
+        parts = Path(relative).parts
+        if not parts or parts[0] in ("/", ".git") or ".." in parts:
+            raise BadInputError(f"arms.{name}.remove: {relative} must be a path inside the fixture.")
+        if not any(os.path.lexists(fixture / relative) for fixture in loaded.fixtures):
+            raise BadInputError(f"arms.{name}.remove: no fixture has {relative}.")
 
 
 def find_program(loaded: LoadedPlan, name: str) -> list[str]:
@@ -119,16 +143,3 @@ def _version(argv: tuple[str, ...]) -> str:
     if result.returncode == 0 and (version := re.search(r"\d+\.\d+[\w.+-]*", result.stdout)):
         return version[0]
     raise BadInputError(f"`{argv[0]} --version` gave no version. {(result.stderr or result.stdout).strip()[-300:]}")
-
-
-def is_reserved(variable: str) -> bool:
-    """Return whether it would take a client off the meter or out of its home. A `command` may start any client."""
-    return (
-        variable.startswith(("PAIRCOST_", "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX"))
-        or variable in _OF_ANY_CLIENT
-        or any(variable in agent.reserved for agent in AGENTS.values())
-        or (
-            variable.startswith(("ANTHROPIC_", "OPENAI_", "GEMINI_", "GOOGLE_GEMINI_"))
-            and variable.endswith(("_BASE_URL", "_API_BASE", "_API_KEY", "_AUTH_TOKEN"))
-        )
-    )

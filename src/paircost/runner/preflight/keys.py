@@ -10,16 +10,20 @@ from pathlib import Path
 from paircost.errors import BadInputError
 from paircost.meter.routes import DEFAULT_KEY_VARIABLES
 from paircost.plan.loading import LoadedPlan
+from paircost.plan.schema import Plan
 from paircost.util.files import NOT_CONTENT, walk
+from paircost.util.logs import hide_in_log
+from paircost.util.secrets import SECRET_NAME
 
 _SHORTEST_REAL_KEY = 12
 
 
 def refuse_key_in_plan(loaded: LoadedPlan) -> None:
     rows = [task.features for tasks in loaded.tasks.values() for task in tasks]
-    written = f"{loaded.plan.model_dump_json()}{rows}".encode()
+    settings = [each.data for each in loaded.client_settings.values()]
+    written = f"{loaded.plan.model_dump_json()}{rows}{settings}".encode(errors="replace")
     if variable := next((name for key, name in _keys(loaded).items() if key in written), None):
-        raise BadInputError(f"The plan holds the key that is in {variable}. Remove it from the plan.")
+        raise BadInputError(f"The plan holds the key that is in {variable}. Remove it from the plan and its settings.")
 
 
 def refuse_key_in_files(loaded: LoadedPlan, roots: Iterable[Path]) -> None:
@@ -44,9 +48,36 @@ def _refuse_key_in(loaded: LoadedPlan, files: Iterable[Path]) -> None:
                 )
 
 
+def server_secrets(loaded: LoadedPlan, arm: str) -> dict[str, str]:
+    """Return the secrets of an arm's MCP servers, by variable. Raise if one is missing, or is a model's key."""
+    secrets, model_keys = {}, _values_of(model_key_variables(loaded.plan))
+    for name, server in loaded.plan.arms[arm].mcp_servers.items():
+        for variable in server.secret_variables:
+            key = f"arms.{arm}.mcp_servers.{name}"
+            if not (value := os.environ.get(variable, "").strip()):
+                named = variable if variable.isupper() else "that it names"  # it may be the secret itself
+                raise BadInputError(f"{key}: the variable {named} is not set. Export the secret in it.")
+            if any(model_key in os.fsencode(value) for model_key in model_keys):
+                raise BadInputError(f"{key}: {variable} holds a model's key, with which it could spend unmetered.")
+            if server.url and not (value.isascii() and value.isprintable()):
+                raise BadInputError(f"{key}: {variable} must hold one line of ASCII, as a header does.")
+            secrets[variable] = value
+    hide_in_log(*secrets.values())
+    return secrets
+
+
+def model_key_variables(plan: Plan) -> list[str]:
+    named = [arm.key_env for arm in plan.arms.values() if arm.key_env]
+    return [*named, *(variable for usual in DEFAULT_KEY_VARIABLES.values() for variable in usual)]
+
+
 def _keys(loaded: LoadedPlan) -> dict[bytes, str]:
-    named = [arm.key_env for arm in loaded.plan.arms.values() if arm.key_env]
-    variables = (*named, *(variable for usual in DEFAULT_KEY_VARIABLES.values() for variable in usual))
+    servers = (server for arm in loaded.plan.arms.values() for server in arm.mcp_servers.values())
+    of_servers = [name for server in servers for name in server.secret_variables if SECRET_NAME.search(name)]
+    return _values_of([*model_key_variables(loaded.plan), *of_servers])
+
+
+def _values_of(variables: Iterable[str]) -> dict[bytes, str]:
     return {
         os.fsencode(key): name
         for name in variables

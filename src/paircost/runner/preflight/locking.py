@@ -17,7 +17,20 @@ from paircost.runner.shared_cap import SharedCap
 from paircost.util.git import git
 from paircost.util.wording import join_truncated
 
-_ARM_IDENTITY = {"agent", "model", "effort", "cache_ttl", "args", "mcp_servers", "cost", *ARM_FILE_KEYS}
+_ARM_IDENTITY = {
+    "agent",
+    "model",
+    "effort",
+    "cache_ttl",
+    "args",
+    "mcp_servers",
+    "cost",
+    "settings",
+    "overlay",
+    "remove",
+    "load_project",
+    *ARM_FILE_KEYS,
+}
 
 
 def checked_lock(loaded: LoadedPlan, clients: Mapping[str, str]) -> Lock | None:
