@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.upstream import error, message
 
-from paircost.agents.claude_code import read_log
+from paircost.agents.claude_log import read_log
 from paircost.analysis.breakdown import PairedBills, share_of_variance
 from paircost.sources.tallies import Bill, Bills
 

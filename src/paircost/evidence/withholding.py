@@ -49,6 +49,7 @@ class Withholder:
                 yield "model", row.model and self._model(row.model)
                 yield "denied_tools", [tool if _TOOL_NAME.fullmatch(tool) else WITHHELD for tool in row.denied_tools]
                 yield "project_loaded", [self._without_name(each) for each in row.project_loaded]
+                yield "project_left_out", [self._without_name(each) for each in row.project_left_out]
                 yield "refused_hosts", [WITHHELD] * bool(row.refused_hosts)
                 yield "withheld_files", [WITHHELD] * bool(row.withheld_files)
                 yield "fingerprint", {part: self._label(digest) for part, digest in row.fingerprint.items()}

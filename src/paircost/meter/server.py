@@ -99,6 +99,9 @@ class Meter:
             await session.check_caller(request.transport.get_extra_info("peername")[1])
         if not session.open:
             return refuse(401, _NO_KEY)
+        if relay := session.relays.get(request.path):
+            relayed: web.StreamResponse = await relay(request, plain, self._http)
+            return relayed
         task = asyncio.current_task()
         assert task is not None
         session.in_flight.add(task)

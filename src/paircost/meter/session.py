@@ -127,6 +127,7 @@ class TrialSession:
         self.transcript = TranscriptWriter(transcript, self.key) if transcript else None
         self.calls: list[Call] = []  # the agent's, without the meter's probes
         self.context_tokens: dict[str, int] = {}  # by reply id, for a request that continues from one
+        self.relays: dict[str, Callable[..., Awaitable[Any]]] = {}  # by path, for requests that are no model calls
         self.settled_usd = Decimal(0)
         self.starting_parts: dict[str, Any] | None = None
         self.stop: Stop | None = None

@@ -140,6 +140,7 @@ class Trial(Row):
     client_version: str | None = None
     treatment_uses: dict[str, int] = {}  # for each plugin, MCP server and skill of the arm
     project_loaded: list[str] = []  # what the client loaded of the fixture, such as "skill:NAME"
+    project_left_out: list[str] = []
     failed_hooks: list[str] = []  # the events at which a hook of the client ended with an error
     denied_tools: list[str] = []
     refused_hosts: list[str] = []

@@ -140,6 +140,9 @@ class ArmTally:
         self.used_in: Counter[str] = Counter()
         self.endings: Counter[str] = Counter()
         self.denied_tools: Counter[str] = Counter()
+        self.failed_hooks: Counter[str] = Counter()
+        self.project_loaded: set[str] = set()
+        self.project_left_out: set[str] = set()
         self.changed_tests: list[tuple[str, int, str, list[str]]] = []  # workload, pair, trial and files
         self.broken_gates: Counter[tuple[str, str | None]] = Counter()  # by name and note
 
@@ -157,6 +160,9 @@ class ArmTally:
             self.uses[name] += uses
             self.used_in[name] += bool(uses)
         self.denied_tools.update(trial.denied_tools)
+        self.failed_hooks.update(trial.failed_hooks)
+        self.project_loaded.update(trial.project_loaded)
+        self.project_left_out.update(trial.project_left_out)
 
     def add_call(self, call: Call) -> None:
         self.estimated_calls += bool(call.estimated_usage)

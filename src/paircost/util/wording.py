@@ -1,5 +1,6 @@
 """Wording that messages share: counts, lists and suggestions."""
 
+import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
@@ -26,3 +27,10 @@ def pluralize(number: int, noun: str) -> str:
 def bulleted(heading: str, lines: Sequence[str], most: int) -> str:
     rest = [f"and {len(lines) - most:,} more."] if len(lines) > most else []
     return "\n- ".join([heading, *lines[:most], *rest])
+
+
+def cause_in(output: str, longest: int = 200) -> str:
+    """Return the line of a program's error output that best says what went wrong."""
+    lines = [line.strip() for line in output.splitlines() if line.strip()]
+    named = [line for line in lines if re.match(r"[\w.]*(Error|Exception)\b[^:]*: ", line)]
+    return (named or lines or [""])[-1][:longest]

@@ -12,6 +12,7 @@ from paircost.plan.lock import Amendment
 from paircost.record.rows import Start
 from paircost.report.blocks import Heading, Paragraph, Table
 from paircost.report.model import Report
+from paircost.report.sections.project import add_project
 from paircost.sources.tallies import ArmTally, RecordSummary
 from paircost.util.wording import join_truncated, pluralize
 
@@ -116,6 +117,7 @@ def add_conduct(report: Report, run: RecordSummary) -> None:
         cells = [[row["arm"], row["treatment"], f"{row['used_in']}/{row['trials']}", str(row["uses"])] for row in rows]
         header = ["Arm", "Treatment", "Trials that used it", "Calls"]
         report.sections += [Heading("Treatments"), Table(header, cells, 2)]
+    add_project(report, run)
     if hosts := sorted(run.tally.refused_hosts):
         plan = run.starts[-1].lock["plan"]
         upstreams = [arm["upstream"] for arm in plan["arms"].values() if arm["upstream"]]

@@ -30,7 +30,8 @@ class PathMirror:
         arms = {name: self._arm(loaded, arm, sent) for name, arm in loaded.plan.arms.items()}
         plan = loaded.plan.model_copy(update={"arms": arms, "freeze": None, "grind": None})
         tasks = {name: list(map(self.task, own)) for name, own in loaded.tasks.items()}
-        return replace(loaded, path=self.of(loaded.path), plan=plan, tasks=tasks)
+        settings = {name: own.moved(self.of) for name, own in loaded.client_settings.items()}
+        return replace(loaded, path=self.of(loaded.path), plan=plan, tasks=tasks, client_settings=settings)
 
     def task(self, task: Task) -> Task:
         """Return the task with the worker's paths. `dependencies` keep theirs, since fixtures link to them."""
@@ -62,8 +63,10 @@ class PathMirror:
         if arm.proxy:
             moved = _in_shell(as_shell_text(arm.proxy.command), self._moves(loaded.proxy_command(arm.proxy).scripts))
             arm = arm.model_copy(update={"proxy": arm.proxy.model_copy(update={"command": moved})})
-        servers = {}
+        servers = dict(arm.mcp_servers)
         for name, server in arm.mcp_servers.items():
+            if server.url:
+                continue
             first, *rest = words([server.command, *server.args])
             servers[name] = server.model_copy(update={"command": first, "args": rest})
         return arm.model_copy(
@@ -73,6 +76,7 @@ class PathMirror:
                 "cost": arm.cost_basis,
                 "command": arm.command and command(arm.command),
                 "mcp_servers": servers,
+                "overlay": arm.overlay and place(arm.overlay),
                 "expose": [
                     place(each) if loaded.locate(each) in sent else _installed(loaded, each) for each in arm.expose
                 ],

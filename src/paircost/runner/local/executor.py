@@ -16,6 +16,7 @@ from paircost.record.recording import estimated_part
 from paircost.record.rows import CallState, GateResult, InvalidReason, Score, Trial
 from paircost.runner.fingerprint import digest_of, starting_texts
 from paircost.runner.local.arm_proof import ArmProof
+from paircost.runner.local.arm_setup import arm_in_place
 from paircost.runner.local.freeze import LocalFreeze
 from paircost.runner.requests import RunSettings, TrialOutput, TrialRequest
 from paircost.runner.validity import (
@@ -74,13 +75,15 @@ class LocalExecutor:
             trial.cache_ttl = AGENTS[arm.resolved.arm.agent].cache_ttl(launch_context)
             folder.path.mkdir(parents=True)
             self.save(trial)
-            ran = await run_agent(resources, self.meter, launch_context, workspace, folder, task, extra_env)
+            async with arm_in_place(launch_context, workspace, folder, self.meter.url) as setup:
+                ran = await run_agent(resources, self.meter, setup.context, workspace, folder, task, extra_env)
             trial.ended_on_error = await self.meter.forwarder.blame_for_ending(session)
             _record_outcome(trial, session, ran, arm.proof, folder)
             _choose_cost(trial, session, arm.resolved.arm)
             texts = starting_texts(session, task.prompts[0], resources.scratch)
             trial.fingerprint = {part: digest_of(text) for part, text in texts.items()}
             await resources.save_changes(workspace, folder, within_deliver(task))
+            await setup.record(trial, ran.log)
             if workspace.disk.filled and trial.ending != "stopped":
                 trial.ending = "filled_disk"
             trial.withheld_files = delivery(task, workspace.fixture, folder).withheld

@@ -49,7 +49,7 @@ ROW_FILES: dict[type[Row], RowFile] = {
         "attempt_id arm position model subscription cache_ttl ending exit_code duration_s turns cost_basis cost_usd "
         "meter_cost_usd client_cost_usd ledger_cost_usd ledger claimed claimed_distance treatment_uses denied_tools "
         "refused_hosts withheld_files fingerprint",
-        "project_loaded failed_hooks estimated_usd ended_on_error",
+        "project_loaded project_left_out failed_hooks estimated_usd ended_on_error",
     ),
     Score: _row_file("scores.jsonl", "trial_id start_id success gates"),
     Call: _row_file(
