@@ -179,3 +179,27 @@ def test_save_replaces_only_a_ladder(command, tmp_path):
         command("ladder", PLAIN, "--save", tmp_path / "ladder.toml")
     with pytest.raises(BadInputError, match="no scored, priced trial of `cheap`"):
         command("ladder", PLAIN[:40], "--replay", tmp_path / "ladder.toml")
+
+
+def test_a_lead_over_the_best_arm_is_worth_a_cheap_rung_but_not_a_dear_one():
+    def fitted(last_usd):
+        solves = {"best": range(80), "cheap": range(3, 78), "second": range(78, 84), "last": range(90, 92)}
+        usd = {"best": 9, "cheap": 0.1, "second": 0.1, "last": last_usd}
+        tries = {arm: (usd[arm], " ".join("ny"[task in solves[arm]] for task in range(100))) for arm in solves}
+        return [rung.arm for rung in fit(frame_of(results(**tries))).ladder.rungs]
+
+    assert (fitted(0.1), fitted(4)) == (["cheap", "second", "last"], ["cheap", "second"])
+
+
+def test_the_default_target_leaves_out_skipped_tasks_that_no_arm_solved():
+    rows = results(
+        best=(1, "y y y n - " * 20), weak=(0.1, "y y n n n " * 20), odd=(9, "y y n y n " + "y y n n n " * 19)
+    )
+    study = fit(frame_of(rows))
+    assert study.pool.selected.any()
+    assert (study.target, [rung.arm for rung in study.ladder.rungs]) == (pytest.approx(0.6), ["weak", "best"])
+
+
+def test_the_frontier_fills_a_wide_gap_with_a_ladder_that_no_price_would_pick():
+    rows = results(cheap=(0.1, "y y y n n " * 8), middle=(1.5, "y y y y n " * 8), dear=(2, "y y y y y " * 8))
+    assert [figures["success_rate"] for _, figures in fit(frame_of(rows)).frontier] == [0.6, 0.8, 1]

@@ -50,7 +50,9 @@ class Pool:
     @cached_property
     def hoped_for(self) -> Floats:
         """Each arm's success on each task, erring high: if selected, it may solve whatever another arm solved."""
-        solvable = 1.0 if self.climbed else np.nanmax(self.rates, axis=0) > 0  # a ladder's log shows few tries of a task
+        solvable = (
+            1.0 if self.climbed else np.nanmax(self.rates, axis=0) > 0
+        )  # a ladder's log shows few tries of a task
         unseen = np.where(self.selected[:, None], solvable, known_mean(self.rates, 1)[:, None])
         likely = [1 - tries.outcome(1).fail if tries.likely_untried else tries.rate for tries in self.arms]
         return np.where(np.isnan(likely), unseen, likely)

@@ -1,10 +1,10 @@
 """A ladder, fitted or replayed, beside what it has to beat."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import groupby
-from math import inf
+from itertools import groupby, pairwise
+from math import ceil, floor, inf
 from typing import TypedDict
 
 import numpy as np
@@ -22,6 +22,7 @@ from paircost.util.wording import suggest
 
 FOLDS = 10
 _FRONTIER_PRICES = 40
+_ROUND_RATES = 20  # every five points
 
 
 class RungUse(TypedDict):
@@ -60,6 +61,11 @@ class LadderResult:
             if (rate := each["success_rate"]) is not None
         }
         return min(ranks, key=ranks.__getitem__, default=None)
+
+    @property
+    def alternatives(self) -> list[tuple[Ladder, Figures]]:
+        """The frontier without the chosen ladder, which has figures of its own."""
+        return [(ladder, figures) for ladder, figures in self.frontier if ladder != self.ladder]
 
     @property
     def target_met(self) -> bool | None:
@@ -125,16 +131,27 @@ def _replayed(pool: Pool, ladder: Ladder) -> Figures:
 def _frontier(
     whole: Candidates, fitted: Ladder, folds: Folds, by_fold: Sequence[Ladder]
 ) -> list[tuple[Ladder, Figures]]:
-    """The best ladder at each price of failure, with the held-out result of fitting at that price."""
-    points = []
-    for ladder, group in groupby(failure_prices(whole.pool, _FRONTIER_PRICES).tolist(), whole.best_at):
+    """The best ladder at each price of failure, and for each round rate in a wide gap, with its held-out result."""
+    points: dict[str, tuple[Ladder, Figures]] = {}
+
+    def add(choose: Callable[[Candidates], Ladder]) -> None:
+        if repr(ladder := choose(whole)) not in points:
+            tested = [_routed(on, choose(on), own) for on, own in zip(folds.training_sets, by_fold, strict=True)]
+            figures = figures_of(partial(folds.held_out, tested), most_unknown=1)
+            points[repr(ladder)] = _routed(whole, ladder, fitted), figures
+
+    for _, group in groupby(failure_prices(whole.pool, _FRONTIER_PRICES).tolist(), whole.best_at):
         prices = list(group)
-        price = prices[len(prices) // 2]
-        tested = [_routed(on, on.best_at(price), own) for on, own in zip(folds.training_sets, by_fold, strict=True)]
-        points.append((_routed(whole, ladder, fitted), figures_of(partial(folds.held_out, tested), most_unknown=1)))
+        add(partial(Candidates.best_at, failure_price=prices[len(prices) // 2]))
+    # No price picks a ladder that is dearer than the straight line between two others, but a user may need its rate.
+    for low, high in pairwise(sorted(_ROUND_RATES * (each["success_rate"] or 0) for _, each in points.values())):
+        for step in range(ceil(low + 0.5), floor(high - 0.5) + 1):
+            add(partial(Candidates.cheapest, target=step / _ROUND_RATES))
     frontier: list[tuple[Ladder, Figures]] = []
     lowest = inf
-    for ladder, figures in sorted(points, key=lambda it: (-(it[1]["success_rate"] or 0), it[1]["usd_per_task"])):
+    for ladder, figures in sorted(
+        points.values(), key=lambda it: (-(it[1]["success_rate"] or 0), it[1]["usd_per_task"])
+    ):
         if figures["success_rate"] and (usd := figures["usd_per_task"] or 0) < lowest:
             frontier.insert(0, (ladder, figures))
             lowest = usd
