@@ -4,7 +4,7 @@ import csv
 import os
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from datetime import date
 from decimal import Decimal
 from itertools import count
@@ -18,13 +18,19 @@ from paircost.plan.lock import Lock
 from paircost.record.folder import ResultsFolder
 from paircost.record.recording import Recording, held_on, open_recording
 from paircost.record.rows import AlreadyPassing, Draft
-from paircost.report.blocks import Block, Formatters, Heading, Headline, Table
-from paircost.report.figures import NONE, dollars
+from paircost.report.blocks import Block, Formatters, Heading, Headline, Paragraph, Table
+from paircost.report.figures import Links, dollars
 from paircost.report.model import FORMAT_VERSION, REHEARSAL_MARK
 from paircost.tabular.formulas import guard
 from paircost.util.files import digest
+from paircost.util.wording import pluralize
 
-_BACKLOG_SHOWN = 20
+_BACKLOG_SHOWN = 10  # in a terminal
+_MOST_TRIES_LINKED = 8
+_AT_CAP = {
+    "cap_usd": "The cap stopped it, with {} waiting. To go on, raise `cap_usd` and run the same command.",
+    "daily_cap_usd": "The daily cap halted it, with {} waiting for another day or a higher `daily_cap_usd`.",
+}
 _BACKLOG_COLUMNS = ("task", "failing_stage", "distance", "draft_arm", "draft", "cost_usd", "rehearsal")
 _RUNG_COLUMNS: Formatters = {
     "Tries": "{tries:,}".format_map,
@@ -34,6 +40,7 @@ _RUNG_COLUMNS: Formatters = {
     "Cost": lambda rung: dollars(rung["cost_usd"]),
     "$/banked": lambda rung: dollars(rung["usd_per_banked"]),
 }
+_OPTIONAL_COLUMNS = ("Rejected at banking", "rejected_at_banking"), ("Waiting", "waiting")
 
 
 class RungStatus(TypedDict):
@@ -57,6 +64,7 @@ class BacklogEntry(TypedDict):
     draft_arm: str
     draft: str  # its patch, relative to the results folder
     cost_usd: float
+    tries: list[dict[str, str]]  # the `arm` and `trial` of each
     features: dict[str, str]
 
 
@@ -68,6 +76,7 @@ class GrindStatus(TypedDict):
     list_price_equivalent: bool  # whether any trial ran on a subscription
     tasks: int
     waiting: int
+    at_cap: str | None  # the plan's key for the cap that halted it
     spend_usd: float
     spend_today_usd: float  # as the daily cap counts it
     usd_per_banked: float | None
@@ -135,6 +144,7 @@ def grind_status(recording: Recording, lock: Lock) -> GrindStatus:
         "list_price_equivalent": tries.subscription,
         "tasks": len(pool),
         "waiting": waiting.total(),
+        "at_cap": start.at_cap,
         "spend_usd": usd,
         "spend_today_usd": float(tries.held_today),
         "usd_per_banked": usd / len(banked) if banked else None,
@@ -167,6 +177,7 @@ def _entry(task: str, climb: Climb, usd: Decimal) -> BacklogEntry:
         "draft_arm": best.arm,
         "draft": str(ResultsFolder(Path()).trial(best.trial_id).patch),
         "cost_usd": float(usd),
+        "tries": [{"arm": draft.arm, "trial": draft.trial_id} for draft in climb.drafts],
         "features": {name: value for name, value in climb.features.items() if name != "task"},
     }
 
@@ -183,7 +194,8 @@ class GrindReport:
     def as_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **self._status}
 
-    def blocks(self) -> list[Block]:
+    def blocks(self, anchors: Mapping[str, str] | None = None) -> list[Block]:
+        """Return the status. A page gives its trials' anchors, and gets the whole backlog with links to them."""
         status, plan = self._status, self._lock.plan
         banked, waiting = len(status["banked"]), status["waiting"]
         money = f"Spent {dollars(status['spend_usd'])} of {dollars(plan.limits.cap_usd)}"
@@ -193,12 +205,17 @@ class GrindReport:
             money += f" Today: {dollars(status['spend_today_usd'])} of {dollars(daily_cap)}."
         passing = f"{len(status['already_passing']):,} passed without a try. " if status["already_passing"] else ""
         claim = f"{banked:,} of {status['tasks']:,} tasks are banked, {len(status['backlog']):,} in the backlog"
+        cap = status["at_cap"]
+        unused = [name for name, key in _OPTIONAL_COLUMNS if not any(rung.get(key) for rung in status["rungs"])]
+        columns = {name: show for name, show in _RUNG_COLUMNS.items() if name not in unused}
         return [
             Heading(plan.name, 1),
             *[REHEARSAL_MARK] * status["rehearsal"],
             Headline.of(f"{claim} and {waiting:,} waiting", passing + money, style="plain"),
-            Table.of(status["rungs"], {"Rung": [rung["arm"] for rung in status["rungs"]]}, _RUNG_COLUMNS),
-            *self._backlog_blocks(),
+            *([Paragraph(_AT_CAP[cap].format(pluralize(waiting, "task")), "strong")] if cap else []),
+            Paragraph("Each task climbs the rungs until its work passes the gates and is banked, as a commit."),
+            Table.of(status["rungs"], {"Rung": [rung["arm"] for rung in status["rungs"]]}, columns),
+            *self._backlog_blocks(anchors),
         ]
 
     def fetch_command(self) -> str | None:
@@ -229,17 +246,21 @@ class GrindReport:
         is_older_grind = self._lock.defaults_version == 1  # which kept no digest
         return is_older_grind and path.read_bytes().startswith(",".join(_BACKLOG_COLUMNS).encode())
 
-    def _backlog_blocks(self) -> Iterator[Block]:
+    def _backlog_blocks(self, anchors: Mapping[str, str] | None) -> Iterator[Block]:
         backlog = self._status["backlog"]
-        if shown := backlog[:_BACKLOG_SHOWN]:
-            part = f" ({len(shown)} of {len(backlog):,})" if len(backlog) > len(shown) else ""
-            yield Heading(f"Backlog, nearest first{part}", short="Backlog")
-            rows = [
-                [each["task"], each["failing_stage"], each["draft_arm"], _distance(each), dollars(each["cost_usd"])]
-                for each in shown
-            ]
-            yield Table(["Task", "Fails at", "Best draft by", "Distance", "Spent"], rows, 3)
+        if not (shown := backlog[:_BACKLOG_SHOWN] if anchors is None else backlog):
+            return
+        part = f" ({len(shown)} of {len(backlog):,})" if len(backlog) > len(shown) else ""
+        yield Heading(f"Backlog{part}", short="Backlog")
+        yield Paragraph("No rung solved these. The nearest to done come first, and backlog.csv lists them all.")
+        labels = {"Task": [each["task"] for each in shown], "Fails at": list(map(_failure, shown))}
+        if anchors is None:
+            labels["Best draft by"] = [each["draft_arm"] for each in shown]
+        else:
+            latest = (each["tries"][-_MOST_TRIES_LINKED:] for each in shown)
+            labels["Trials"] = [Links([(it["arm"], anchors.get(it["trial"])) for it in tries]) for tries in latest]
+        yield Table.of(shown, labels, {"Spent": lambda entry: dollars(entry["cost_usd"])})
 
 
-def _distance(entry: BacklogEntry) -> str:
-    return NONE if entry["distance"] is None else f"{entry['distance']:g}"
+def _failure(entry: BacklogEntry) -> str:
+    return entry["failing_stage"] + ("" if entry["distance"] is None else f", distance {entry['distance']:g}")

@@ -9,7 +9,7 @@ from paircost.analysis.ladder.choice import ROUNDING
 from paircost.analysis.ladder.figures import Figures
 from paircost.analysis.ladder.result import LadderResult
 from paircost.finding import Finding
-from paircost.plan.ladder import Ladder, StartRule
+from paircost.plan.ladder import Ladder, Rung, StartRule
 from paircost.report.blocks import Block, Formatters, Heading, Headline, Paragraph, Table
 from paircost.report.figures import NONE, dollars, share, span
 from paircost.report.model import FORMAT_VERSION, REHEARSAL_MARK
@@ -19,6 +19,7 @@ from paircost.util.wording import join_truncated, pluralize
 _MOST_SINGLES = 5
 _MOST_RUNGS_NAMED = 4
 _FEW_TASKS = 30
+_WHAT_IT_IS = "A ladder gives a task to one arm, and to the next rung only if that fails. Every try is paid for."
 _ABOUT_PAIRS = ("unknown_cost", "unpaired_rows")  # a source's findings that a ladder replaces with its own
 
 
@@ -49,28 +50,76 @@ def ladder_json(frame: TrialFrame, result: LadderResult) -> dict[str, Any]:
 def ladder_blocks(frame: TrialFrame, result: LadderResult) -> Iterator[Block]:
     mark = [REHEARSAL_MARK] * frame.rehearsal
     yield Heading(frame.name, 1)
-    yield from [*mark, ladder_headline(result)]
+    yield from [*mark, _headline(result), Paragraph(_WHAT_IT_IS)]
+    yield Heading("The ladder, on all the tasks", short="The ladder")
     yield from _rungs(result)
     if findings := list(ladder_findings(frame, result)):
         yield Heading("Findings", id="findings")
         yield from (Paragraph(finding.message, "item") for finding in findings)
+    if result.alternatives:
+        yield Heading("Ladders for other success rates", id="frontier", short="Other ladders")
+        rows = [(one_line_summary(ladder), figures) for ladder, figures in result.alternatives]
+        rows.append(("The chosen ladder", result.held_out))
+        yield _table("Ladder", sorted(rows, key=lambda row: row[1]["success_rate"] or 0))
     yield from _comparison(result)
-    if len(result.frontier) > 1:
-        yield Heading("Cost against success, on held-out tasks", short="Cost against success")
-        yield _table("Ladder", [(_one_line_summary(ladder), figures) for ladder, figures in result.frontier])
-        yield Paragraph("--target RATE fits a ladder for another success rate.")
     yield from mark
 
 
-def ladder_headline(result: LadderResult) -> Headline:
-    tasks, rest = pluralize(result.pool.size, "task"), ""
+def afterwards_blocks(frame: TrialFrame, result: LadderResult) -> list[Block]:
+    """Return what a ladder would have done on an experiment's tasks, or nothing if none has more than one arm."""
+    if all(len({rung.arm for rung in ladder.rungs}) == 1 for ladder, _ in result.frontier):
+        return []
+    return [
+        Heading("What a ladder would cost", id="frontier", short="A ladder"),
+        _headline(result),
+        Paragraph(f"{_WHAT_IT_IS} This one was not run, but fitted to these trials afterwards."),
+        *_rungs(result),
+        *(Paragraph(finding.message, "item") for finding in ladder_findings(frame, result)),
+    ]
+
+
+def refit_blocks(result: LadderResult) -> list[Block]:
+    """Return whether a grind's ladder could be cheaper, or nothing if too many tasks are part of the way up it."""
+    if not result.as_run or result.as_run["success_rate"] is None:
+        return []
+    heading = Heading("Would another ladder cost less?", id="frontier", short="Other ladders")
+    ran = f"On the {pluralize(result.pool.size, 'task')} tried, the ladder that ran {_outcome(result.as_run)}."
+    if not refit_pays(result):
+        return [heading, Paragraph(f"{ran} No change to it clearly saves money at that rate.")]
+    refit = f"Refitted to this record as below, it {_outcome(result.held_out)}. That is a replay, and was not run."
+    return [heading, Paragraph(f"{ran} {refit}"), *_rungs(result)]
+
+
+def refit_pays(result: LadderResult) -> bool:
+    saving = _saving(result.held_out, result.as_run) if result.as_run else None
+    return result.ladder != result.pool.climbed and saving is not None and saving > ROUNDING
+
+
+def _saving(ladder: Figures, other: Figures) -> float | None:
+    """The share of the other's cost per success that the ladder saves, where the record shows both."""
+    usd, other_usd = ladder["usd_per_success"], other["usd_per_success"]
+    return None if usd is None or not other_usd or other["unknown_share"] else 1 - usd / other_usd
+
+
+def _headline(result: LadderResult) -> Headline:
+    tasks, best, ladder = pluralize(result.pool.size, "task"), result.best_single, result.held_out
     where = f"On {tasks}, each held out of the fit," if result.folds else f"Replayed on {tasks},"
-    if best := result.best_single:
-        judged = all(each["success_rate"] is not None for each in result.singles.values())
-        rest = (
-            f"The best single arm{'' if judged else ' that can be judged'}, {best}, {_outcome(result.singles[best])}."
-        )
-    return Headline.of(f"{where} the ladder {_outcome(result.held_out)}", rest)
+    outcome = f"{where} the ladder {_outcome(ladder)}"
+    if best is None:
+        return Headline.of(outcome)
+    single, judged = result.singles[best], all(each["success_rate"] is not None for each in result.singles.values())
+    alone = f"The best single arm{'' if judged else ' that can be judged'}, {best}, {_outcome(single)}."
+    if result.folds and result.ladder == Ladder(rungs=[Rung(arm=best)]):
+        return Headline.of(f"No ladder clearly beats {best} alone", alone)
+    saving = _saving(ladder, single)
+    if saving is None or ladder["unknown_share"] or abs(saving) < 0.005:
+        return Headline.of(outcome, alone)
+    claim = f"A success costs {abs(saving):,.0%} {'less' if saving > 0 else 'more'} with the ladder than with {best}"
+    points = round(100 * ((ladder["success_rate"] or 0) - (single["success_rate"] or 0)), 1)
+    if points < 0 or (points > 0 and saving < 0):
+        joint = "and" if points < 0 and saving < 0 else "but"
+        claim += f", {joint} the success rate is {abs(points):.1f} points {'higher' if points > 0 else 'lower'}"
+    return Headline.of(claim, f"{outcome}. {alone}")
 
 
 def _outcome(figures: Figures) -> str:
@@ -81,14 +130,15 @@ def _outcome(figures: Figures) -> str:
 
 def _rungs(result: LadderResult) -> Iterator[Block]:
     ladder = result.ladder
-    yield Heading("The ladder, on all the tasks", short="The ladder")
     figures: Formatters = {
         "Tries": lambda use: str(use["tries"]),
-        "Reached by": lambda use: f"{use['reached']:,.1f}".removesuffix(".0"),
+        "Tasks": lambda use: f"{use['reached']:,.1f}".removesuffix(".0"),
         "Solves": lambda use: f"{use['solved']:,.1f}".removesuffix(".0"),
         "Cost": lambda use: dollars(use["cost_usd"]),
         "$/success": lambda use: dollars(use["cost_usd"] / use["solved"] if use["solved"] else None),
     }
+    if all(rung.tries == 1 for rung in ladder.rungs):
+        figures = {name: show for name, show in figures.items() if name != "Tries"}
     uses = [{**use, "tries": rung.tries} for use, rung in zip(result.rungs, ladder.rungs, strict=True)]
     yield Table.of(uses, {"Rung": [rung.arm + " (with the draft)" * rung.draft for rung in ladder.rungs]}, figures)
     rules = [f"{_condition(rule)} starts on {rule.arm}." for rule in ladder.start]
@@ -108,17 +158,16 @@ def _condition(rule: StartRule) -> str:
 def _comparison(result: LadderResult) -> Iterator[Block]:
     by_rate = sorted(result.singles, key=lambda arm: -result.singles[arm]["success_rate_range"][0])
     shown = {*by_rate[:_MOST_SINGLES], result.best_single, *(rung.arm for rung in result.ladder.rungs)}
-    yield Heading("Beside each arm alone")
-    policies = [
-        ("The ladder, held out" if result.folds else "The ladder", result.held_out),
-        *([("The grind's own", result.as_run)] if result.as_run else []),
-        *((arm, result.singles[arm]) for arm in by_rate if arm in shown),
-        ("Hindsight", result.hindsight),
-        *([("Hindsight, every task", result.hindsight_all)] * (result.hindsight_all != result.hindsight)),
-    ]
-    yield _table("Policy", policies, interval=True)
-    if hidden := len(set(by_rate) - shown):
-        yield Paragraph(f"--json has the other {pluralize(hidden, 'arm')}.")
+    arms = [(arm, result.singles[arm]) for arm in by_rate if arm in shown]
+    part = f" ({len(arms)} of {len(by_rate):,})" if len(arms) < len(by_rate) else ""
+    yield Heading(f"Beside each arm alone{part}", short="Each arm alone")
+    ran = [("The ladder that ran", result.as_run)] if result.as_run and result.ladder != result.pool.climbed else []
+    yield _table("Choice", [("The ladder", result.held_out), *ran, *arms], interval=True)
+    if (floor := result.hindsight)["usd_per_success"]:
+        yield Paragraph(
+            "For scale only: someone who knew each task's cheapest solver beforehand, and paid for no failure, "
+            f"would spend {_cost(floor)} a success to solve {_rate(floor)}."
+        )
 
 
 def _table(label: str, rows: list[tuple[str, Figures]], interval: bool = False) -> Table:
@@ -143,7 +192,7 @@ def _cost(figures: Figures, at_most: str = "≤") -> str:
     return at_most * bounded + dollars(figures["usd_per_success"])
 
 
-def _one_line_summary(ladder: Ladder) -> str:
+def one_line_summary(ladder: Ladder) -> str:
     rungs = [rung.arm + f" ×{rung.tries}" * (rung.tries > 1) for rung in ladder.rungs]
     rest = len(rungs) - _MOST_RUNGS_NAMED
     order = " > ".join(rungs[:_MOST_RUNGS_NAMED] + [f"{rest} more"] * (rest > 0))

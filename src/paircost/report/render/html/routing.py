@@ -1,7 +1,6 @@
 """Charts of which arm should take which task: a ladder's frontier, and the cliffs where a cheap arm falls away."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from paircost.analysis.ladder.figures import Figures
 from paircost.analysis.ladder.result import LadderResult
 from paircost.analysis.scores import Scores
 from paircost.analysis.solvers import SOLVED, TaskResults
+from paircost.report.documents.ladder import one_line_summary, refit_pays
 from paircost.report.figures import dollars, plain, share
 from paircost.report.render.html.charts import (
     THINNED,
@@ -33,16 +33,28 @@ from paircost.sources.frame import ONLY_WORKLOAD, TrialFrame
 from paircost.util.wording import join_truncated
 
 _MOST_NAMED = 3
-_SINGLE, _STEP = Key("ring", "baseline", "one arm alone"), Key("dot", "arm", "the frontier")
-_CHOSEN = Key("diamond", "good", "the ladder")
+_SINGLE, _STEP = Key("ring", "baseline", "one arm alone"), Key("dot", "arm", "another ladder")
+_CHOSEN, _RAN = Key("diamond", "good", "the ladder"), Key("diamond", "good", "the ladder that ran")
+_REFIT = Key("dot", "good", "the refit")
 _MOST_CLIFFS = 4
 
 
-def frontier_plot(result: LadderResult) -> Plots | None:
+def frontier_plot(result: LadderResult, *, of_grind: bool = False) -> Plots | None:
+    own = [(_CHOSEN, result.held_out)]
+    others = result.alternatives
+    if of_grind and result.as_run:
+        own = [*[(_REFIT, result.held_out)] * refit_pays(result), (_RAN, result.as_run)]
+        others = [(ladder, figures) for ladder, figures in others if ladder != result.pool.climbed]
+    taken = [_point(figures) for _, figures in own]
+    # Among many arms, a label would hide other marks.
+    few, best = len(result.singles) <= _MOST_NAMED, Key("diamond", "baseline", f"{result.best_single} alone")
     policies = [
-        *((_SINGLE, arm, figures) for arm, figures in result.singles.items()),
-        *((_STEP, " > ".join(rung.arm for rung in each.rungs), figures) for each, figures in result.frontier),
-        (_CHOSEN, _CHOSEN.text, result.held_out),
+        *(
+            (_SINGLE if few or arm != result.best_single else best, arm, figures)
+            for arm, figures in result.singles.items()
+        ),
+        *((_STEP, one_line_summary(ladder), figures) for ladder, figures in others if _point(figures) not in taken),
+        *((key, key.text, figures) for key, figures in own),
     ]
     points = [(key, name, point) for key, name, figures in policies if (point := _point(figures))]
     if len(points) < 2:
@@ -50,21 +62,28 @@ def frontier_plot(result: LadderResult) -> Plots | None:
     costs, rates = zip(*(point for _, _, point in points), strict=True)
     x = Scale.fitting(costs, dollar_tick, "dollars per success")
     y = Scale.linear(max(min(rates) - 5, 0), min(max(rates) + 5, 100), percent_tick, "tasks solved")
-    named = result.singles if len(result.singles) <= _MOST_NAMED else {result.best_single}
     marks = []
     for key, name, (usd, rate) in points:
         tip = f"{name}: {share(rate / 100)} at {dollars(usd)}"
-        label = name if key is _CHOSEN or (key is _SINGLE and name in named) else ""
+        label = name if key in (_CHOSEN, _RAN) or (key is _SINGLE and few) else ""
         marks.append(Mark(x.position(usd), y.position(rate), key.shape, key.tone, tip, label=label))
-    steps = [(mark.x, mark.y) for mark in marks if mark.shape == _STEP.shape]
-    lines = [Line(start, end, "trend") for start, end in pairwise(steps)]
     keys = list(dict.fromkeys(key for key, _, _ in points))
-    title = "Success against cost" + ", on held-out tasks" * bool(result.folds)
-    caption = "Up and to the left is better."
+    caption = "Up and to the left is better. The line is the most that a ladder solves for that cost or less."
     if any(figures["unknown_share"] for _, _, figures in policies):
         caption += " Where the record has gaps, a mark is at the safe end of its range."
-    caption += left_out(len(points), len(policies), "policies; the rest are not known")
-    return Plots([Plot(title, x, y, marks, lines, keys)], caption)
+    caption += left_out(len(points), len(policies), "choices; the record cannot judge the rest")
+    lines = list(_steps([(mark.x, mark.y) for mark in marks if mark.tone != _SINGLE.tone]))
+    return Plots([Plot("Success against cost", x, y, marks, lines, keys)], caption)
+
+
+def _steps(points: list[tuple[float, float]]) -> Iterator[Line]:
+    """Join the best points by steps. A slope would suggest ladders in between, which do not exist."""
+    (x, y), *rest = sorted(points, key=lambda point: (point[0], -point[1])) or [(0, 0)]
+    for next_x, next_y in rest:
+        if next_y > y:
+            yield Line((x, y), (next_x, y), "trend")
+            yield Line((next_x, y), (next_x, next_y), "trend")
+            x, y = next_x, next_y
 
 
 def _point(figures: Figures) -> tuple[float, float] | None:
