@@ -49,7 +49,7 @@ def test_nothing_private_is_in_a_bundle(study, bundle):
 def test_each_field_of_the_record_is_published_or_left_out_on_purpose():
     left_out = {kind.table: kind.model_fields.keys() - set(file.fields()) for kind, file in ROW_FILES.items()}
     assert left_out == {
-        "starts": {"plan_path", "lock", "ladder", "pool"},
+        "starts": {"plan_path", "lock", "ladder", "pool", "at_cap"},
         "prices": set(),
         "attempts": {"features", "base_commit", "handed_draft", "detail"},
         "trials": {"workspace", "sessions", "client_version", "tenant"},

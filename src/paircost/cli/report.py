@@ -70,7 +70,7 @@ def report(
         if html:
             from paircost.report.render.html import grind_to_html
 
-            write_page(html, grind_to_html(status.blocks(), load_sources(sources)), private=True)
+            write_page(html, grind_to_html(status, load_sources(sources)), private=True)
         print_status(status, as_json)
         return
     options = params.source_options(column, prices, model, input_share, arm).for_metric(metric)

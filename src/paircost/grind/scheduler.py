@@ -79,7 +79,9 @@ class GrindScheduler:
                 if self._queue and not pool_changed():
                     raise self._admission.no_room_for(self._next_rung().arm)
             except CapReachedError as error:
+                self._record_cap("daily_cap_usd" if self._admission.daily.binds else "cap_usd")
                 await self._admission.wait_for_room(error, self._context.note)
+                self._record_cap(None)
                 continue
             if not pool_changed() and self._look_again_at_passing():
                 continue
@@ -91,6 +93,9 @@ class GrindScheduler:
             while watch and not pool_changed():
                 await asyncio.sleep(POLL_S)
             return pool_changed()
+
+    def _record_cap(self, key: str | None) -> None:
+        self._context.store.save(self._context.start.model_copy(update={"at_cap": key}))
 
     async def _resume(self) -> None:
         """Count earlier tries, and settle any that was scored but not yet settled when the grind stopped."""

@@ -49,6 +49,7 @@ class Start(Row):
     sandbox: str = "none"
     ladder: dict[str, Any] | None = None  # set for a grind
     pool: str | None = None  # the workload that it grinds
+    at_cap: str | None = None  # the plan's key for the cap that leaves the grind no room for another try
 
 
 class LatePrice(Row):

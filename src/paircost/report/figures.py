@@ -15,6 +15,17 @@ class Span(str):
     """The text of a range, which a narrow page gives a wider column."""
 
 
+class Links(str):
+    """A list of names, each of which a page links to its anchor, if it has one."""
+
+    parts: Sequence[tuple[str, str | None]]
+
+    def __new__(cls, parts: Sequence[tuple[str, str | None]]) -> "Links":
+        text = super().__new__(cls, ", ".join(name for name, _ in parts))
+        text.parts = parts
+        return text
+
+
 def dollars(usd: float | Decimal | None) -> str:
     """Format to the cent, or a small sum to three significant digits."""
     if usd is None:

@@ -8,7 +8,8 @@ from paircost.analysis.ladder.result import LadderResult, fit
 from paircost.errors import BadInputError
 from paircost.finding import Finding
 from paircost.report.blocks import Block, Heading, Paragraph, SectionId
-from paircost.report.documents.ladder import ladder_blocks, ladder_findings, ladder_headline
+from paircost.report.documents.grind import GrindReport
+from paircost.report.documents.ladder import afterwards_blocks, ladder_blocks, refit_blocks
 from paircost.report.model import REHEARSAL, REHEARSAL_MARK, Report
 from paircost.report.render.html.bars import gate_bars, money_bars, success_bars
 from paircost.report.render.html.charts import Chart
@@ -18,7 +19,7 @@ from paircost.report.render.html.routing import cliff_charts, frontier_plot
 from paircost.report.render.html.trials import TrialList, trial_list
 from paircost.sources.frame import TrialFrame
 
-_FRONTIER = Heading("The ladder's frontier", id="frontier")
+_FRONTIER = Heading("Cost and success", id="frontier")
 _MOST_TRIALS_FITTED_UNASKED = 50_000
 
 
@@ -44,10 +45,12 @@ def to_html(report: Report, frame: TrialFrame, *, details: bool = True) -> str:
     return _page(top, sections, report.rehearsal, trials, report.findings)
 
 
-def grind_to_html(status: list[Block], frame: TrialFrame) -> str:
+def grind_to_html(status: GrindReport, frame: TrialFrame) -> str:
     """Return a grind's page. It has no pairs, so its status stands in place of a verdict."""
-    top, *sections = _split_at_headings(status)
-    return _page(top, [*sections, *_fitted_ladder(frame)], frame.rehearsal, trial_list(frame, details=True))
+    trials = trial_list(frame, details=True)
+    anchors = {frame.columns["trial"][row]: f"t{row}" for row in trials.rows}
+    top, *sections = _split_at_headings(status.blocks(anchors))
+    return _page(top, [*sections, *_fitted_ladder(frame, of_grind=True)], frame.rehearsal, trials)
 
 
 def ladder_to_html(frame: TrialFrame, result: LadderResult) -> str:
@@ -90,7 +93,7 @@ def _charts(heading: Heading, report: Report, frame: TrialFrame) -> Sequence[Cha
     return []
 
 
-def _fitted_ladder(frame: TrialFrame) -> Iterator[_Section]:
+def _fitted_ladder(frame: TrialFrame, *, of_grind: bool = False) -> Iterator[_Section]:
     """Fit a ladder to the trials, and yield its section if passing a task from one arm to another pays."""
     if len(frame) > _MOST_TRIALS_FITTED_UNASKED:
         yield _Section(_FRONTIER, [Paragraph("Left out at this size. “paircost ladder --html” draws it.")])
@@ -99,8 +102,6 @@ def _fitted_ladder(frame: TrialFrame) -> Iterator[_Section]:
         result = fit(frame)
     except BadInputError:  # such as with no success, or a single task
         return
-    if any(len({rung.arm for rung in ladder.rungs}) > 1 for ladder, _ in result.frontier):
-        order = ", then ".join(rung.arm for rung in result.ladder.rungs)
-        note = f"This ladder was not run, but fitted to these trials afterwards: {order}. “paircost ladder” has more."
-        findings = [Paragraph(finding.message, "item") for finding in ladder_findings(frame, result)]
-        yield _Section(_FRONTIER, [ladder_headline(result), Paragraph(note), *findings], [frontier_plot(result)])
+    for section in _split_at_headings(refit_blocks(result) if of_grind else afterwards_blocks(frame, result)):
+        section.charts = [frontier_plot(result, of_grind=of_grind)]
+        yield section
