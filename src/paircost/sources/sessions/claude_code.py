@@ -1,0 +1,297 @@
+"""Claude Code's session files and its `stream-json` output."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from paircost.pricing.tokens import Tokens
+from paircost.sources.conversation import (
+    COMPACTION,
+    IMAGE_CHARS,
+    INSTRUCTIONS,
+    MCP,
+    OPENING,
+    OUTPUT,
+    PROMPTS,
+    SKILLS,
+    SYSTEM_PROMPT,
+    TOOL,
+    Conversation,
+    Piece,
+    Step,
+    Thread,
+    definition_detail,
+    tool_detail,
+)
+from paircost.sources.sessions import claude_records as records
+from paircost.sources.sessions.claude_records import Block, Message, Record, Usage
+from paircost.sources.sessions.claude_totals import SessionTotals
+from paircost.sources.sessions.lines import LogFile, Reading, decoded, seconds
+from paircost.usage.base import billed_tier
+
+_ATTACHMENTS = {
+    "instructions": (OPENING, INSTRUCTIONS),
+    "nested_memory": (OPENING, INSTRUCTIONS),
+    "skill_listing": (OPENING, SKILLS),
+    "agent_listing_delta": (OPENING, SYSTEM_PROMPT),
+    "environment": (OPENING, SYSTEM_PROMPT),
+    "deferred_tools_delta": (OPENING, "names of deferred tools"),
+    "mcp_instructions_delta": (OPENING, "MCP servers' instructions"),
+}
+_USUAL = frozenset({None, "", "standard", "global", "not_available"})
+_AGENT_TYPE = re.compile(r'"agentType":\s*"([^"]{1,100})"')
+_UNKNOWN_TOOL = (TOOL + "unknown", "")
+_NO_TOKENS = Tokens()
+
+
+def read_session(files: Sequence[LogFile], reading: Reading) -> Conversation:
+    """Read a session's files: its own, its subagents', and any copies of them."""
+    conversation = Conversation(files[0].session, "claude-code", "")
+    totals = SessionTotals(reading, conversation.id)
+    # Subagents first: older versions repeat a part of their calls in the parent's file.
+    for log in sorted(files, key=lambda log: not _is_subagents(log.path)):
+        reader = _FileReader(log, reading, totals)
+        reader.read()
+        conversation.threads += reader.threads()
+        if not conversation.project or not _is_subagents(log.path):
+            conversation.project = reader.folder or conversation.project or log.path.parent.name
+    totals.delegations -= sum(
+        thread.role == "subagent" and any(step.paid for step in thread.steps) for thread in conversation.threads
+    )
+    conversation.threads += totals.unlogged_threads()
+    for thread in conversation.threads if reading.since else ():
+        for step in thread.steps:
+            step.paid = step.paid and (step.at or 0) >= reading.since
+    return conversation
+
+
+def _is_subagents(path: Path) -> bool:
+    return path.name.startswith("agent-")
+
+
+class _Agent:
+    """The main agent or a subagent, as far as it has been read."""
+
+    def __init__(self, thread: Thread) -> None:
+        self.thread = thread
+        self.pending: list[Piece] = []  # what its next call adds to the prompt
+        self.restart = False
+        self.new_opening = False
+
+
+class _FileReader:
+    def __init__(self, log: LogFile, reading: Reading, totals: SessionTotals) -> None:
+        self.folder: str | None = None
+        self._path, self._reading, self._totals = log.path, reading, totals
+        own = Thread([], "subagent", _agent_type(log.path)) if _is_subagents(log.path) else Thread([])
+        self._own = _Agent(own)
+        self._subagents: dict[str | None, _Agent] = {}
+        self._further: list[Thread] = []
+        self._calls: dict[str, Step] = {}
+        self._unfinished: dict[str, int] = {}  # the characters of replies whose count was taken in mid-stream
+        self._tools: dict[str | None, tuple[str, str]] = {}  # the source and detail of each call's result
+        self._shapes: dict[str | None, list[Piece]] = {}
+        self._shape: str | None = None
+        self._timestamp = log.started
+
+    def read(self) -> None:
+        seen: set[str] = set()
+        for record in self._reading.records(self._path, records.RECORD):
+            kind = record.type
+            if kind == "progress":
+                if type(data := record.data) is records.Progress and type(data.message) is Record:
+                    self._on_progress(record, data.agent_id, data.message)
+                continue
+            if record.timestamp:
+                self._timestamp = record.timestamp
+                if self._totals.waiting:
+                    self._totals.went_on(seconds(record.timestamp))
+            repeated = record.uuid in seen
+            if record.uuid:
+                seen.add(record.uuid)
+            agent = self._agent_of(record) if record.is_sidechain or record.parent_tool_use_id else self._own
+            if type(message := record.message) is Message:
+                self.folder = self.folder or record.cwd
+                if kind == "assistant":
+                    self._on_reply(record, message, agent, repeated)
+                elif not repeated and agent.thread.role == "main":
+                    self._on_input(record, message.content, agent)
+            elif not repeated:
+                self._on_other(record, agent)
+
+    def threads(self) -> list[Thread]:
+        """Return the threads. A call that an earlier file held is paid for there, but for any further output."""
+        outputs = self._reading.outputs
+        for call_id, step in self._calls.items():
+            output, counted = step.tokens.output, outputs.get(key := hash(call_id))
+            if counted is None:
+                outputs[key] = output
+                self._totals.note_call(step, self._unfinished.get(call_id))
+                continue
+            step.paid = False
+            self._totals.note_copy(key)
+            if output > counted:
+                outputs[key] = output
+                rest = replace(step, tokens=Tokens(output=output - counted), added=[], calls=0, web_searches=0)
+                rest.paid = True
+                self._further.append(Thread([rest], self._own.thread.role, self._own.thread.name))
+                self._totals.note_call(rest, None)
+        self._totals.note_file(list(map(hash, self._calls)))
+        return [self._own.thread, *(agent.thread for agent in self._subagents.values()), *self._further]
+
+    def _agent_of(self, record: Record) -> _Agent:
+        if self._own.thread.role == "subagent":
+            return self._own
+        return self._subagent(record.agent_id or record.parent_tool_use_id, record.parent_tool_use_id)
+
+    def _subagent(self, agent_id: str | None, tool_call: str | None) -> _Agent:
+        if agent_id not in self._subagents:
+            self._subagents[agent_id] = _Agent(Thread([], "subagent", self._tools.get(tool_call, _UNKNOWN_TOOL)[1]))
+        return self._subagents[agent_id]
+
+    def _on_progress(self, outer: Record, agent_id: str, record: Record) -> None:
+        if record.type == "assistant" and type(record.message) is Message:
+            self._timestamp = record.timestamp or outer.timestamp or self._timestamp
+            self._on_reply(record, record.message, self._subagent(agent_id, outer.progress_of), repeated=False)
+
+    def _on_reply(self, record: Record, message: Message, agent: _Agent, repeated: bool) -> None:
+        usage, call_id = message.usage, message.id or record.uuid
+        if usage is None or message.model == "<synthetic>" or call_id is None:
+            return
+        step = self._calls.get(call_id)
+        if step is None:
+            step = self._calls[call_id] = self._new_step(record, message.model or "", usage, agent)
+            self._unfinished[call_id] = 0
+        elif (usage.output_tokens or 0) > step.tokens.output:
+            self._count(step, usage)
+        if usage.iterations:
+            self._count_iterations(call_id, step, usage)
+        chars = 0 if repeated else self._reply_chars(message.content)
+        if message.stop_reason:
+            self._unfinished.pop(call_id, None)
+        elif call_id in self._unfinished:
+            self._unfinished[call_id] += chars
+        if chars and agent.thread.role == "main":
+            agent.pending.append((OUTPUT, "", chars))
+
+    def _reply_chars(self, content: str | list[Block] | None) -> int:
+        if not isinstance(content, list):
+            return len(content or "")
+        chars = 0
+        for block in content:
+            if block.type == "tool_use":
+                detail = tool_detail(decoded(records.ARGUMENTS, block.input) or {})
+                self._tools[block.id] = TOOL + block.name, detail
+                self._totals.delegations += block.name in ("Agent", "Task")
+                chars += len(block.input) + len(block.name)
+            else:
+                chars += len(block.text) + len(block.thinking) + len(block.content)
+        return chars
+
+    def _new_step(self, record: Record, model: str, usage: Usage, agent: _Agent) -> Step:
+        added, steps = agent.pending, agent.thread.steps
+        if agent is self._own and (agent.restart or not steps):
+            added = self._shapes.get(self._shape, []) + added
+        step = Step(model, _NO_TOKENS, added, self._now(), agent.restart, new_opening=agent.new_opening)
+        self._count(step, usage)
+        steps.append(step)
+        agent.pending, agent.restart, agent.new_opening = [], False, False
+        if record.request_session_id:
+            self._totals.is_fork = True
+        if record.requested_model:
+            self._totals.served_by[record.requested_model] = model
+        return step
+
+    def _count(self, step: Step, usage: Usage) -> None:
+        step.tokens = _tokens(usage)
+        if usage.speed not in _USUAL or usage.service_tier not in _USUAL:
+            step.tier = billed_tier(usage.speed or None) or billed_tier(usage.service_tier or None)
+        if usage.inference_geo not in _USUAL:
+            step.region = usage.inference_geo
+        if usage.server_tool_use:
+            step.web_searches = usage.server_tool_use.web_search_requests or 0
+
+    def _count_iterations(self, call_id: str, step: Step, usage: Usage) -> None:
+        """Count what a call's top-level counts leave out: an advisor, or the provider's own compaction."""
+        for number, part in enumerate(usage.iterations or ()):
+            if part.type in ("compaction", "advisor_message") and (key := f"{call_id} {number}") not in self._calls:
+                extra = Step(part.model or step.model, _tokens(part), [], step.at, region=step.region, calls=0)
+                self._calls[key] = extra
+                advised = part.type == "advisor_message"
+                self._further.append(
+                    Thread([extra], "subagent", "advisor") if advised else Thread([extra], "compaction")
+                )
+
+    def _on_input(self, record: Record, content: str | list[Block] | None, agent: _Agent) -> None:
+        source = COMPACTION if record.is_compact_summary else PROMPTS
+        if not isinstance(content, list):
+            agent.pending.append((source, "", len(content or "")))
+            return
+        for block in content:
+            if block.type == "tool_result":
+                tool, detail = self._tools.get(block.tool_use_id, _UNKNOWN_TOOL)
+                agent.pending.append((tool, detail, _result_chars(block)))
+            else:
+                agent.pending.append((source, "", len(block.text) or IMAGE_CHARS))
+
+    def _on_other(self, record: Record, agent: _Agent) -> None:
+        if record.model_usage is not None:
+            self._totals.note_total(record.start_time, record.model_usage, self._now())
+        elif record.subtype == "compact_boundary":
+            agent.pending, agent.restart = [], True
+            last = agent.thread.steps[-1] if agent.thread.steps else None
+            before = record.compact_metadata.pre_tokens if record.compact_metadata else 0
+            self._totals.note_compaction(record.uuid, last, before or 0, self._now())
+        elif record.subtype == "init":
+            self.folder = record.cwd
+        elif agent.thread.role != "main":
+            return
+        elif record.attachment and (chars := len(record.rendered)):
+            agent.pending.append((*_ATTACHMENTS.get(record.attachment.type, (PROMPTS, "added by the client")), chars))
+        elif record.shape:
+            self._shapes[record.shape_hash] = self._opening(record.shape)
+            self._shape = self._shape or record.shape_hash
+        elif record.type == "api-request":
+            agent.new_opening, self._shape = record.shape_hash != self._shape, record.shape_hash
+
+    def _opening(self, shape: records.Shape) -> list[Piece]:
+        pieces = []
+        for definition in shape.tools or ():
+            if (tool := decoded(records.TOOL, definition)) and not tool.defer_loading:
+                pieces.append((OPENING, detail := definition_detail(tool.name), len(definition)))
+                if detail.startswith(MCP):
+                    self._reading.mcp_tools.setdefault(detail.removeprefix(MCP), {})[tool.name] = bytes(definition)
+        return [*pieces, (OPENING, SYSTEM_PROMPT, len(shape.system))]
+
+    def _now(self) -> float | None:
+        """Return the time of the last record that gave one. A short `stream-json` run has only its file's."""
+        if (at := seconds(self._timestamp)) is None:
+            with suppress(OSError):
+                return self._path.stat().st_mtime
+        return at
+
+
+def _tokens(usage: Usage) -> Tokens:
+    split, written = usage.cache_creation, usage.cache_creation_input_tokens
+    short, long = (split.ephemeral_5m_input_tokens or 0, split.ephemeral_1h_input_tokens or 0) if split else (0, 0)
+    if written is not None and written != short + long:  # the split is the stream's first, and the total its last
+        long = written - min(short, written) if long > short else min(long, written)
+        short = written - long
+    return Tokens(usage.input_tokens or 0, usage.output_tokens or 0, usage.cache_read_input_tokens or 0, short, long)
+
+
+def _result_chars(result: Block) -> int:
+    chars = len(result.content)
+    if chars > IMAGE_CHARS and memoryview(result.content)[0] == ord("["):
+        blocks = decoded(records.BLOCKS, result.content) or ()
+        return sum(len(block.text) or IMAGE_CHARS for block in blocks) or chars
+    return chars
+
+
+def _agent_type(path: Path) -> str:
+    with suppress(OSError):
+        if found := _AGENT_TYPE.search(path.with_suffix(".meta.json").read_text(encoding="utf-8", errors="replace")):
+            return found[1]
+    return ""

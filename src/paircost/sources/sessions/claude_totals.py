@@ -1,0 +1,180 @@
+"""What a Claude Code session was billed beyond the calls in its log.
+
+Compaction, titles and other side calls get no record of their own, and some versions count a reply's output before it
+is whole. Newer versions log running totals, which give the difference. Without them it can only be pointed out.
+"""
+
+import math
+import re
+from dataclasses import dataclass, replace
+
+from paircost.pricing.book import undated
+from paircost.pricing.tokens import Tokens
+from paircost.sources.conversation import Step, Thread
+from paircost.sources.sessions.claude_records import ModelTotal
+from paircost.sources.sessions.lines import Reading
+
+_CHARS_PER_OUTPUT_TOKEN = 3.5
+_SUMMARY_TOKENS = 3_000
+_COMPACTION_PROMPT_TOKENS = 5_000  # more than the request for a summary adds to the conversation
+_Counts = list[int]  # input, output, cache reads, cache writes, those of them for an hour, and web searches
+
+
+@dataclass
+class _Total:
+    """A running total, which covers the calls made before `until`."""
+
+    by_model: dict[str, ModelTotal]
+    at: float | None
+    until: float = math.inf
+
+    @property
+    def size(self) -> int:
+        return sum(sum(_counts_of(total, False)) for total in self.by_model.values())
+
+
+class SessionTotals:
+    """Collects a session's calls and running totals, and compares them."""
+
+    def __init__(self, reading: Reading, session: str) -> None:
+        self.is_fork = False
+        self.served_by: dict[str, str] = {}
+        self.delegations = 0  # subagents that were started, less those whose calls were found
+        self.waiting: list[_Total] = []  # for the time at which the session went on
+        self._reading, self._session = reading, session
+        self._calls: list[tuple[Step, int | None]] = []
+        self._own_ids: set[int] = set()
+        self._compactions: list[Step] = []
+        self._totals: dict[float | None, list[_Total]] = {}  # by when their count began
+
+    def note_call(self, step: Step, unfinished_chars: int | None) -> None:
+        self._calls.append((step, unfinished_chars))
+
+    def note_copy(self, call: int) -> None:
+        self.is_fork = self.is_fork or call not in self._own_ids
+
+    def note_file(self, calls: list[int]) -> None:
+        self._own_ids.update(calls)
+        self.waiting.clear()
+
+    def note_compaction(self, record_id: str | None, last: Step | None, prompt: int, at: float | None) -> None:
+        if last and (mark := hash(record_id or (self._session, at))) not in self._reading.marks:
+            self._reading.marks.add(mark)
+            tokens = Tokens(cache_read=prompt or last.tokens.prompt, output=_SUMMARY_TOKENS)
+            self._compactions.append(Step(last.model, tokens, [], at))
+
+    def note_total(self, began: float | None, by_model: dict[str, ModelTotal], at: float | None) -> None:
+        self._totals.setdefault(began, []).append(total := _Total(by_model, at))
+        if began:  # `stream-json` has too few timestamps to place a call by
+            self.waiting.append(total)
+
+    def went_on(self, at: float | None) -> None:
+        for total in self.waiting:
+            total.until = at or math.inf
+        self.waiting.clear()
+
+    def unlogged_threads(self) -> list[Thread]:
+        """Return what the totals hold beyond the logged calls, and note what no total covers."""
+        if len(self._totals) > 1:
+            self._totals.pop(None, None)  # the same run's `stream-json`
+        threads: list[Thread] = []
+        covered: list[tuple[float, float]] = []
+        start = -math.inf
+        for began, totals in sorted(self._totals.items()):
+            first, last = min(totals, key=lambda total: total.size), max(totals, key=lambda total: total.size)
+            # A fork's count goes on from its parent's, so only its growth is known to be the fork's own.
+            mark = hash(("began", began or self._session))
+            inherited = first if self.is_fork or mark in self._reading.marks else None
+            self._reading.marks.add(mark)
+            start = inherited.until if inherited else start
+            covered.append((max(start, (began or 0) / 1000), last.until))
+            threads += self._difference(inherited, last, start)
+            start = last.until
+        self._note_what_lacks(covered)
+        return threads
+
+    def _difference(self, inherited: _Total | None, total: _Total, start: float) -> list[Thread]:
+        calls = [(step, chars) for step, chars in self._calls if start <= (step.at or 0) < total.until]
+        long_lived = sum(step.tokens.cache_write_1h - step.tokens.cache_write_5m for step, _ in calls) > 0
+        rest: dict[str, _Counts] = {}
+        for sign, each in ((1, total), (-1, inherited)):
+            for model, stated in each.by_model.items() if each else ():
+                _add(rest, self._name(model), _counts_of(stated, long_lived), sign)
+        if calls and any(self._name(step.model) not in rest for step, _ in calls):
+            # The totals name a model as it was asked for, as on a cloud. Pool them, or its calls would count twice.
+            rest, apart = {}, rest
+            for counts in apart.values():
+                _add(rest, self._name(calls[-1][0].model), counts, 1)
+        names = {self._name(step.model): step.model for step, _ in calls}
+        for step, _ in calls:
+            name = self._name(step.model)
+            _add(rest, name if name in rest else next(iter(rest), name), _counts_in(step), -1)
+        unfinished = {self._name(step.model) for step, chars in calls if chars is not None}
+        threads = []
+        for name, counts in rest.items():
+            compactions = [
+                step
+                for step in self._compactions
+                if self._name(step.model) == name and start <= (step.at or 0) < total.until
+            ]
+            threads += _split(_step(names.get(name, name), counts, total.at), compactions, name in unfinished)
+        return threads
+
+    def _name(self, model: str) -> str:
+        model = self.served_by.get(model, model)
+        return undated(re.sub(r"\[\w+\]$", "", model) if model.endswith("]") else model)
+
+    def _note_what_lacks(self, covered: list[tuple[float, float]]) -> None:
+        reading = self._reading
+
+        def lacks(step: Step) -> bool:
+            at = step.at or 0
+            return at >= reading.since and not (covered and any(start <= at < end for start, end in covered))
+
+        reading.lacking_compactions += filter(lacks, self._compactions)
+        calls = [(step, chars) for step, chars in self._calls if lacks(step)]
+        reading.sessions_without_totals += bool(calls)
+        for step, chars in calls:
+            if chars and (uncounted := int(chars / _CHARS_PER_OUTPUT_TOKEN) - step.tokens.output) > step.tokens.output:
+                reading.lacking_output[step.model] = reading.lacking_output.get(step.model, 0) + uncounted
+        if calls and not covered and not self.is_fork:
+            reading.lacking_subagents += max(self.delegations, 0)
+
+
+def _counts_of(total: ModelTotal, long_lived: bool) -> _Counts:
+    written = total.cache_creation_input_tokens or 0
+    long = written * long_lived if total.long_lived is None else total.long_lived
+    counts = total.input_tokens, total.output_tokens, total.cache_read_input_tokens, written, long
+    return [count or 0 for count in (*counts, total.web_search_requests)]
+
+
+def _counts_in(step: Step) -> _Counts:
+    tokens = step.tokens
+    written = tokens.cache_write_5m + tokens.cache_write_1h
+    return [tokens.input, tokens.output, tokens.cache_read, written, tokens.cache_write_1h, step.web_searches]
+
+
+def _add(sums: dict[str, _Counts], model: str, counts: _Counts, sign: int) -> None:
+    sums[model] = [before + sign * count for before, count in zip(sums.get(model, [0] * 6), counts, strict=True)]
+
+
+def _step(model: str, counts: _Counts, at: float | None) -> Step:
+    fresh, output, read, written, long, searches = (max(count, 0) for count in counts)
+    tokens = Tokens(fresh, output, read, written - min(long, written), min(long, written))
+    return Step(model, tokens, [], at, web_searches=searches, calls=0)
+
+
+def _split(rest: Step, compactions: list[Step], has_unfinished_replies: bool) -> list[Thread]:
+    """Share a model's unlogged tokens among its compactions, its undercounted replies, and side calls."""
+    threads, left = [], rest.tokens.by_class()
+    most = sum(step.tokens.prompt + _COMPACTION_PROMPT_TOKENS for step in compactions)
+    for step in compactions if rest.tokens.prompt else ():
+        share = (step.tokens.prompt + _COMPACTION_PROMPT_TOKENS) / max(most, rest.tokens.prompt)
+        taken = {name: min(math.ceil(count * share), left[name]) for name, count in rest.tokens.by_class().items()}
+        left = {name: count - taken[name] for name, count in left.items()}
+        threads.append(Thread([replace(step, tokens=Tokens(**taken))], "compaction"))
+    if has_unfinished_replies and left["output"]:
+        threads.append(Thread([replace(rest, tokens=Tokens(output=left.pop("output")), web_searches=0)]))
+    if any(left.values()) or rest.web_searches:
+        threads.append(Thread([replace(rest, tokens=Tokens(**left))], "side", "calls that only the totals show"))
+    return threads

@@ -1,0 +1,93 @@
+"""Reading a log's lines, and what is shared among all the logs of one reading."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import msgspec
+
+from paircost.sources.conversation import Step
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)] | None
+NOTHING = msgspec.Raw(b"")
+LONGEST_LINE_BYTES = 64 * 2**20
+_BUFFER_BYTES = 2**18
+_YEAR_2000, _YEAR_3000 = 946_684_800, 32_503_680_000
+_Record = TypeVar("_Record")
+
+
+@dataclass(frozen=True)
+class LogFile:
+    """A client's log, as its first lines describe it."""
+
+    path: Path
+    client: str
+    session: str
+    started: str  # its first timestamp, which sorts as text
+
+
+@dataclass
+class Reading:
+    """What has been counted so far, and what the logs were found to lack."""
+
+    since: float = 0
+    outputs: dict[int, int] = field(default_factory=dict)  # the output tokens of each call, by the hash of its id
+    marks: set[int] = field(default_factory=set)  # hashes of the running totals that have been met
+    mcp_tools: dict[str, dict[str, bytes]] = field(default_factory=dict)  # each server's definitions, by name
+    broken_lines: int = 0
+    unreadable_files: list[Path] = field(default_factory=list)
+    # What was billed and is in no log. The steps are guesses at its size.
+    lacking_compactions: list[Step] = field(default_factory=list)
+    lacking_output: dict[str, int] = field(default_factory=dict)  # tokens, by model
+    lacking_subagents: int = 0
+    sessions_without_totals: int = 0  # of Claude Code, whose side calls only its totals show
+
+    def records(
+        self, path: Path, decoder: msgspec.json.Decoder[_Record], most_bytes: int | None = None
+    ) -> Iterator[_Record]:
+        """Yield the records of a file, or of its first `most_bytes`, and count the lines that hold none."""
+        decode = decoder.decode
+        try:
+            with path.open("rb", buffering=_BUFFER_BYTES) as file:
+                for line in iter(partial(file.readline, LONGEST_LINE_BYTES), b""):
+                    if most_bytes is not None and file.tell() > most_bytes:
+                        return
+                    try:
+                        yield decode(line)
+                    except (ValueError, RecursionError):
+                        yield from self._salvage(line, decoder)
+        except OSError:
+            self.unreadable_files.append(path)
+
+    def _salvage(self, line: bytes, decoder: msgspec.json.Decoder[_Record]) -> Iterator[_Record]:
+        """Read records that run together on one line, or that hold half of a surrogate pair, as clients write them."""
+        text = line.decode("utf-8-sig", errors="replace").strip()
+        try:
+            while text:
+                value, end = json.JSONDecoder().raw_decode(text)
+                yield decoder.decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+                text = text[end:].lstrip()
+        except (ValueError, RecursionError):
+            self.broken_lines += 1
+
+
+def seconds(timestamp: str | None) -> float | None:
+    if timestamp:
+        try:
+            if _YEAR_2000 < (moment := datetime.fromisoformat(timestamp).timestamp()) < _YEAR_3000:
+                return moment
+        except (ValueError, OverflowError):
+            pass
+    return None
+
+
+def decoded(decoder: msgspec.json.Decoder[_Record], raw: msgspec.Raw | str) -> _Record | None:
+    """Return a part of a record, or None if it has another shape."""
+    try:
+        return decoder.decode(raw)
+    except (ValueError, RecursionError):
+        return None
