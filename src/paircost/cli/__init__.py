@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from paircost.cli import meter, plans, report, run, show, tasks
+from paircost.cli import meter, plans, report, run, show, spend, tasks
 from paircost.cli.outputs import open_streams
 from paircost.errors import BadInputError, PaircostError, StoppedEarlyError
 from paircost.util.logs import start_logging
@@ -21,6 +21,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
+    spend.spend,
     run.demo,
     plans.init,
     tasks.tasks,
