@@ -93,15 +93,37 @@ def _read(paths: list[Path], reading: "Reading", cards: "dict[str, PriceCard]") 
     from paircost.report.documents.spend import SpendReport
     from paircost.sources.sessions.find import find_logs, own_log_folders, read_logs
 
+    if any((path / "record.sqlite").is_file() for path in paths):
+        if cards:
+            raise BadInputError("--prices is for logs. A results folder keeps the prices at which it was metered.")
+        return _read_trials(paths, reading.since)
     places = paths or own_log_folders(os.environ)
     if not (logs := find_logs(paths or filter(Path.is_dir, places), reading)):
         where = join_truncated(printable(str(place), 200) for place in reading.unreadable_files or places)
         if reading.unreadable_files:
             raise BadInputError(f"Cannot read {where}.")
-        raise BadInputError(f"Found no session logs of Claude Code or Codex in {where}.")
+        raise BadInputError(f"Found no session logs of Claude Code or Codex, and no run's record, in {where}.")
     book = RateBook(cards)
     spent = summarise(read_logs(logs, reading), book)
     return SpendReport(spent, ranked_levers(spent, book), gaps_in(reading, book))
+
+
+def _read_trials(folders: list[Path], since: float) -> "SpendReport":
+    from paircost.analysis.spend.levers import ranked_levers
+    from paircost.analysis.spend.rates import RateBook
+    from paircost.analysis.spend.summary import summarise
+    from paircost.record.folder import ResultsFolder
+    from paircost.record.recording import open_recording
+    from paircost.report.documents.spend import SpendReport
+    from paircost.sources.trial_conversations import trial_conversations
+
+    if len(folders) > 1:
+        raise BadInputError("Name a results folder on its own.")
+    with open_recording(ResultsFolder(folders[0])) as recording:
+        rehearsal = recording.rehearsal
+    conversations, cards = trial_conversations(folders[0])
+    spent = summarise((each.since(since) for each in conversations), book := RateBook(cards))
+    return SpendReport(spent, ranked_levers(spent, book), of_trials=True, rehearsal=rehearsal)
 
 
 def _write_plan(folder: Path, name: str | None, report: "SpendReport", reading: "Reading") -> str:

@@ -80,6 +80,13 @@ class Conversation:
     project: str  # a session's folder, or a trial's arm
     threads: list[Thread] = field(default_factory=list)
 
+    def since(self, moment: float) -> "Conversation":
+        """Leave the earlier calls as context only, and return the conversation."""
+        for thread in self.threads if moment else ():
+            for step in thread.steps:
+                step.paid = step.paid and (step.at or 0) >= moment
+        return self
+
 
 def tool_detail(arguments: Mapping[str, object]) -> str:
     """Return what a tool call was about: the program that it ran, or the file or host that it read."""

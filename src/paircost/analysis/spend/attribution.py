@@ -8,9 +8,11 @@ from typing import Literal
 from paircost.analysis.spend.context import Context
 from paircost.analysis.spend.rates import RateBook, TokenRates
 from paircost.pricing.tokens import TOKEN_CLASSES, Tokens
-from paircost.sources.conversation import COMPACTION, OTHER, OUTPUT, SUBAGENTS, Conversation, Step, Thread
+from paircost.sources.conversation import COMPACTION, OTHER, OUTPUT, PROMPTS, SUBAGENTS, Conversation, Step, Thread
 
-Cause = Literal["short-pause", "long-pause", "model-changed", "opening-changed", "history-changed", "unexplained"]
+Cause = Literal[
+    "short-pause", "long-pause", "model-changed", "opening-changed", "history-changed", "new-prompt", "unexplained"
+]
 WRITTEN = "as it was written"
 SHORT_LIFE_S, LONG_LIFE_S = 300, 3600
 
@@ -188,4 +190,7 @@ class _Cache:
             return "long-pause" if pause_s > LONG_LIFE_S else "short-pause"
         if step.new_opening:
             return "opening-changed"
-        return "history-changed" if edited or step.restart else "unexplained"
+        if edited or step.restart:
+            return "history-changed"
+        # At a user's turn, clients drop old thinking and apply a change of mode, and log neither.
+        return "new-prompt" if any(piece[:2] == (PROMPTS, "") for piece in step.added) else "unexplained"

@@ -26,6 +26,7 @@ CAUSES: dict[Cause, str] = {
     "model-changed": "a change of model",
     "opening-changed": "changed tools or instructions",
     "history-changed": "edited or compacted history",
+    "new-prompt": "a new prompt, with no pause",
     "unexplained": "no logged cause",
 }
 _SOURCES = {
@@ -36,9 +37,9 @@ _SOURCES = {
     COMPACTION: "Compaction",
     OTHER: "Other",
 }
-_TRIMMED = {"bash": "Bash results", "read": "Read results", "mcp": "MCP results", "tools": "Codex's tool results"}
+_TRIMMED = {"bash": "Bash results", "read": "Read results", "mcp": "MCP results", "tools": "tools' results"}
 _GAPS = {
-    "output_tokens": ("uncounted output token", ""),
+    "output_tokens": ("output token", "some "),
     "compactions": ("compaction", ""),
     "subagents": ("subagent", ""),
     "side_calls": ("session", "the side calls (such as titles) of "),
@@ -181,11 +182,11 @@ def table_by(report: SpendReport, by: str) -> list[Block]:
     periods: dict[str, Period] = {"day": "day", "week": "week", "month": "month"}
     if by == "source":
         rows = [
-            [source_label(source), short_name(detail_label(source, detail), 36), dollars(usd)]
+            [source_label(source), short_name(detail_label(source, detail), 34), dollars(usd)]
             for source in list(spend.total.by_source())[:_MOST_DETAILS]
             for detail, usd in report.details(source)[:5]
         ]
-        table = Table(["Source", "Its dearest parts", "Estimated cost"], rows, 2)
+        table = Table(["Source", "Its dearest parts", "Estimated"], rows, 2)
     elif by == "session":
         table = session_table(report, spend.sessions[:_MOST_DETAILS])
     elif by in periods:
@@ -275,4 +276,5 @@ def _session_label(report: SpendReport, session: Session) -> str:
 
 def _gap_label(gap: Gap) -> str:
     noun, before = _GAPS[gap.kind]
-    return before + pluralize(gap.count, noun) + (f" (about {dollars(gap.about_usd)})" if gap.about_usd else "")
+    count = round(gap.count, 2 - len(str(gap.count))) if gap.kind == "output_tokens" else gap.count
+    return before + pluralize(count, noun) + (f" (about {dollars(gap.about_usd)})" if gap.about_usd else "")

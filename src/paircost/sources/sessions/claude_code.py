@@ -49,7 +49,7 @@ _NO_TOKENS = Tokens()
 def read_session(files: Sequence[LogFile], reading: Reading) -> Conversation:
     """Read a session's files: its own, its subagents', and any copies of them."""
     conversation = Conversation(files[0].session, "claude-code", "")
-    totals = SessionTotals(reading, conversation.id)
+    totals = SessionTotals(reading, conversation.id, seconds(files[0].started))
     # Subagents first: older versions repeat a part of their calls in the parent's file.
     for log in sorted(files, key=lambda log: not _is_subagents(log.path)):
         reader = _FileReader(log, reading, totals)
@@ -61,10 +61,7 @@ def read_session(files: Sequence[LogFile], reading: Reading) -> Conversation:
         thread.role == "subagent" and any(step.paid for step in thread.steps) for thread in conversation.threads
     )
     conversation.threads += totals.unlogged_threads()
-    for thread in conversation.threads if reading.since else ():
-        for step in thread.steps:
-            step.paid = step.paid and (step.at or 0) >= reading.since
-    return conversation
+    return conversation.since(reading.since)
 
 
 def _is_subagents(path: Path) -> bool:
@@ -116,29 +113,29 @@ class _FileReader:
                 self.folder = self.folder or record.cwd
                 if kind == "assistant":
                     self._on_reply(record, message, agent, repeated)
-                elif not repeated and agent.thread.role == "main":
+                elif kind == "user" and not repeated and agent.thread.role == "main":
                     self._on_input(record, message.content, agent)
             elif not repeated:
                 self._on_other(record, agent)
 
     def threads(self) -> list[Thread]:
         """Return the threads. A call that an earlier file held is paid for there, but for any further output."""
-        outputs = self._reading.outputs
+        outputs, totals = self._reading.outputs, self._totals
         for call_id, step in self._calls.items():
             output, counted = step.tokens.output, outputs.get(key := hash(call_id))
             if counted is None:
                 outputs[key] = output
-                self._totals.note_call(step, self._unfinished.get(call_id))
+                totals.calls.append((step, self._unfinished.get(call_id)))
                 continue
             step.paid = False
-            self._totals.note_copy(key)
+            totals.note_copy(key)
             if output > counted:
                 outputs[key] = output
                 rest = replace(step, tokens=Tokens(output=output - counted), added=[], calls=0, web_searches=0)
                 rest.paid = True
                 self._further.append(Thread([rest], self._own.thread.role, self._own.thread.name))
-                self._totals.note_call(rest, None)
-        self._totals.note_file(list(map(hash, self._calls)))
+                totals.calls.append((rest, None))
+        totals.note_file(map(hash, self._calls))
         return [self._own.thread, *(agent.thread for agent in self._subagents.values()), *self._further]
 
     def _agent_of(self, record: Record) -> _Agent:
@@ -174,7 +171,8 @@ class _FileReader:
         elif call_id in self._unfinished:
             self._unfinished[call_id] += chars
         if chars and agent.thread.role == "main":
-            agent.pending.append((OUTPUT, "", chars))
+            pending = agent.pending
+            pending.append((OUTPUT, "", chars + pending.pop()[2] if pending and pending[-1][0] is OUTPUT else chars))
 
     def _reply_chars(self, content: str | list[Block] | None) -> int:
         if not isinstance(content, list):
@@ -199,7 +197,7 @@ class _FileReader:
         steps.append(step)
         agent.pending, agent.restart, agent.new_opening = [], False, False
         if record.request_session_id:
-            self._totals.is_fork = True
+            self._totals.forked_from = record.request_session_id
         if record.requested_model:
             self._totals.served_by[record.requested_model] = model
         return step

@@ -1,9 +1,11 @@
 """The fields that are read from Claude Code's records. Text is left undecoded, since only its length is wanted."""
 
+import math
 from typing import Any, TypedDict
 
 from msgspec import Raw, Struct, field
 from msgspec.json import Decoder
+from msgspec.structs import astuple
 
 from paircost.sources.sessions.lines import NOTHING, Count
 
@@ -58,6 +60,18 @@ class ModelTotal(Struct, gc=False, rename="camel"):
     cache_creation_input_tokens: Count = 0
     long_lived: Count = field(default=None, name="cacheCreationEphemeral1hInputTokens")
     web_search_requests: Count = 0
+
+
+class RunningTotal(Struct):
+    """A session's total so far, which covers the calls made before `until`."""
+
+    by_model: dict[str, ModelTotal]
+    at: float | None
+    until: float = math.inf
+
+    @property
+    def size(self) -> int:
+        return sum(count or 0 for total in self.by_model.values() for count in astuple(total))
 
 
 class Kind(Struct, gc=False):

@@ -6,54 +6,40 @@ is whole. Newer versions log running totals, which give the difference. Without 
 
 import math
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import replace
 
 from paircost.pricing.book import undated
 from paircost.pricing.tokens import Tokens
 from paircost.sources.conversation import Step, Thread
-from paircost.sources.sessions.claude_records import ModelTotal
+from paircost.sources.sessions.claude_records import ModelTotal, RunningTotal
 from paircost.sources.sessions.lines import Reading
 
 _CHARS_PER_OUTPUT_TOKEN = 3.5
 _SUMMARY_TOKENS = 3_000
-_COMPACTION_PROMPT_TOKENS = 5_000  # more than the request for a summary adds to the conversation
+_MOST_COMPACTION_PROMPTS = 2.5  # a compaction sends the conversation with a request for a summary, and may try twice
 _Counts = list[int]  # input, output, cache reads, cache writes, those of them for an hour, and web searches
-
-
-@dataclass
-class _Total:
-    """A running total, which covers the calls made before `until`."""
-
-    by_model: dict[str, ModelTotal]
-    at: float | None
-    until: float = math.inf
-
-    @property
-    def size(self) -> int:
-        return sum(sum(_counts_of(total, False)) for total in self.by_model.values())
 
 
 class SessionTotals:
     """Collects a session's calls and running totals, and compares them."""
 
-    def __init__(self, reading: Reading, session: str) -> None:
-        self.is_fork = False
+    def __init__(self, reading: Reading, session: str, started: float | None) -> None:
+        self.calls: list[tuple[Step, int | None]] = []  # each with its reply's characters, if counted in mid-stream
+        self.forked_from: str | None = None  # "" if the log does not name the parent
         self.served_by: dict[str, str] = {}
         self.delegations = 0  # subagents that were started, less those whose calls were found
-        self.waiting: list[_Total] = []  # for the time at which the session went on
-        self._reading, self._session = reading, session
-        self._calls: list[tuple[Step, int | None]] = []
+        self.waiting: list[RunningTotal] = []  # for the time at which the session went on
+        self._reading, self._session, self._started = reading, session, started or 0
         self._own_ids: set[int] = set()
         self._compactions: list[Step] = []
-        self._totals: dict[float | None, list[_Total]] = {}  # by when their count began
-
-    def note_call(self, step: Step, unfinished_chars: int | None) -> None:
-        self._calls.append((step, unfinished_chars))
+        self._totals: dict[float | None, list[RunningTotal]] = {}  # by when their count began
 
     def note_copy(self, call: int) -> None:
-        self.is_fork = self.is_fork or call not in self._own_ids
+        if call not in self._own_ids:
+            self.forked_from = self.forked_from or ""
 
-    def note_file(self, calls: list[int]) -> None:
+    def note_file(self, calls: Iterable[int]) -> None:
         self._own_ids.update(calls)
         self.waiting.clear()
 
@@ -64,7 +50,7 @@ class SessionTotals:
             self._compactions.append(Step(last.model, tokens, [], at))
 
     def note_total(self, began: float | None, by_model: dict[str, ModelTotal], at: float | None) -> None:
-        self._totals.setdefault(began, []).append(total := _Total(by_model, at))
+        self._totals.setdefault(began, []).append(total := RunningTotal(by_model, at))
         if began:  # `stream-json` has too few timestamps to place a call by
             self.waiting.append(total)
 
@@ -83,18 +69,24 @@ class SessionTotals:
         for began, totals in sorted(self._totals.items()):
             first, last = min(totals, key=lambda total: total.size), max(totals, key=lambda total: total.size)
             # A fork's count goes on from its parent's, so only its growth is known to be the fork's own.
-            mark = hash(("began", began or self._session))
-            inherited = first if self.is_fork or mark in self._reading.marks else None
-            self._reading.marks.add(mark)
-            start = inherited.until if inherited else start
+            earlier = self._reading.running_totals.setdefault(began or self._session, {})
+            inherited = self._parents_total(earlier.get(self.forked_from or "", ()))
+            if not inherited and (earlier or self.forked_from is not None):
+                inherited, start = first, first.until
+            earlier[self._session] = totals
             covered.append((max(start, (began or 0) / 1000), last.until))
             threads += self._difference(inherited, last, start)
             start = last.until
         self._note_what_lacks(covered)
         return threads
 
-    def _difference(self, inherited: _Total | None, total: _Total, start: float) -> list[Thread]:
-        calls = [(step, chars) for step, chars in self._calls if start <= (step.at or 0) < total.until]
+    def _parents_total(self, totals: Iterable[RunningTotal]) -> RunningTotal | None:
+        """Return the total at which the parent stood idle when this session began."""
+        idle = (total for total in totals if (total.at or math.inf) <= self._started < total.until)
+        return max(idle, key=lambda total: total.size, default=None)
+
+    def _difference(self, inherited: RunningTotal | None, total: RunningTotal, start: float) -> list[Thread]:
+        calls = [(step, chars) for step, chars in self.calls if start <= (step.at or 0) < total.until]
         long_lived = sum(step.tokens.cache_write_1h - step.tokens.cache_write_5m for step, _ in calls) > 0
         rest: dict[str, _Counts] = {}
         for sign, each in ((1, total), (-1, inherited)):
@@ -132,12 +124,12 @@ class SessionTotals:
             return at >= reading.since and not (covered and any(start <= at < end for start, end in covered))
 
         reading.lacking_compactions += filter(lacks, self._compactions)
-        calls = [(step, chars) for step, chars in self._calls if lacks(step)]
+        calls = [call for call in self.calls if lacks(call[0])] if covered or reading.since else self.calls
         reading.sessions_without_totals += bool(calls)
         for step, chars in calls:
             if chars and (uncounted := int(chars / _CHARS_PER_OUTPUT_TOKEN) - step.tokens.output) > step.tokens.output:
                 reading.lacking_output[step.model] = reading.lacking_output.get(step.model, 0) + uncounted
-        if calls and not covered and not self.is_fork:
+        if calls and not covered and self.forked_from is None:
             reading.lacking_subagents += max(self.delegations, 0)
 
 
@@ -167,9 +159,9 @@ def _step(model: str, counts: _Counts, at: float | None) -> Step:
 def _split(rest: Step, compactions: list[Step], has_unfinished_replies: bool) -> list[Thread]:
     """Share a model's unlogged tokens among its compactions, its undercounted replies, and side calls."""
     threads, left = [], rest.tokens.by_class()
-    most = sum(step.tokens.prompt + _COMPACTION_PROMPT_TOKENS for step in compactions)
+    most = _MOST_COMPACTION_PROMPTS * sum(step.tokens.prompt for step in compactions)
     for step in compactions if rest.tokens.prompt else ():
-        share = (step.tokens.prompt + _COMPACTION_PROMPT_TOKENS) / max(most, rest.tokens.prompt)
+        share = _MOST_COMPACTION_PROMPTS * step.tokens.prompt / max(most, rest.tokens.prompt)
         taken = {name: min(math.ceil(count * share), left[name]) for name, count in rest.tokens.by_class().items()}
         left = {name: count - taken[name] for name, count in left.items()}
         threads.append(Thread([replace(step, tokens=Tokens(**taken))], "compaction"))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
@@ -36,7 +36,8 @@ class Reading:
 
     since: float = 0
     outputs: dict[int, int] = field(default_factory=dict)  # the output tokens of each call, by the hash of its id
-    marks: set[int] = field(default_factory=set)  # hashes of the running totals that have been met
+    marks: set[int] = field(default_factory=set)  # hashes of other records that a fork may copy
+    running_totals: dict[float | str, dict[str, Any]] = field(default_factory=dict)  # by their start, then by session
     mcp_tools: dict[str, dict[str, bytes]] = field(default_factory=dict)  # each server's definitions, by name
     broken_lines: int = 0
     unreadable_files: list[Path] = field(default_factory=list)
