@@ -3,6 +3,7 @@
 The original holds the fix. With no sandbox, gates that reached it would pass before the commit, and keep no task.
 """
 
+import json
 import shutil
 import tomllib
 
@@ -25,7 +26,9 @@ RUN = "runner tests/test_calc.py"  # with neither the top folder nor `src` on th
 def python_project(app, package):
     app.commit("Start", {f"{package}/__init__.py": "def double(n):\n    return n\n", "tests/test_calc.py": ""})
     test = "import calc, library\nassert calc.double(library.TWO) == 4\n"
-    return app.commit("Make double really double", {f"{package}/__init__.py": FIXED, "tests/test_calc.py": test})
+    return app.commit(
+        "Make double return twice its argument", {f"{package}/__init__.py": FIXED, "tests/test_calc.py": test}
+    )
 
 
 def install(app, virtualenv, hooks):
@@ -87,15 +90,84 @@ def test_prepared_once_and_seen_by_sandboxed_agents_and_gates(app, project):
     assert (project.path / "runs").read_text() == "once\n"
 
 
-def test_an_installed_copy_of_the_fix_drops_the_commit(app, project):
+def test_an_installed_copy_gives_way_to_the_workspace(app, project):
+    python_project(app, "src/calc")
+    copy = {"calc/__init__.py": "rewritten = 'later'", "tool/_vendor/calc/__init__.py": "rewritten = 'later'"}
+    copy |= {"calc-2.dist-info/RECORD": "calc/__init__.py,,", "calc-2.dist-info/METADATA": "Name: calc\n\nrewritten"}
+    install(app, app.path / ".venv", copy)
+    assert "Kept 1 task" in app.tasks(RUN).stdout
+    assert not holding(app.pool, b"rewritten")
+
+
+def test_a_copy_that_is_installed_on_the_machine_is_hidden(app, project):
     python_project(app, "calc")
-    app.commit("Go on", {"calc/__init__.py": f"{FIXED}# later\n"})
-    copy = {"calc/__init__.py": f"{FIXED}# later\n", "calc-1.dist-info/direct_url.json": '"file://{tree}"'}
-    install(app, project.path / "elsewhere", copy | {"calc-1.dist-info/METADATA": ""})
-    project.env["PATH"] = f"{project.path}/elsewhere/bin:{project.env['PATH']}"
-    done = app.tasks(RUN, status=1)
-    assert "the dependencies hold a copy of its code" in done.stdout
-    assert "Install the project as editable" in done.stderr
+    project.git("init", "-q", "tools")  # as pyenv and Homebrew are
+    packages = install(app, project.path / "tools", {"calc/__init__.py": FIXED})
+    project.env["PATH"] = f"{project.path}/tools/bin:{project.env['PATH']}"
+    app.tasks(f"! cat {packages}/calc/*.py && PYTHONPATH=. {RUN}", sandboxed=True)
+    assert str(packages / "calc") in (app.pool / "plan.toml").read_text()
+
+
+def holding(folder, text):
+    return [path for path in folder.rglob("*") if path.is_file() and text in path.read_bytes()]
+
+
+def node_project(body, needs):
+    manifest = json.dumps({"name": "calc", "dependencies": dict.fromkeys(needs, "1")})
+    requires = "".join(f"require('{name}');" for name in needs)
+    return {"package.json": manifest, "index.js": f"{requires}\nmodule.exports = {body}\n"}
+
+
+def expects(result):
+    return {"test/a.js": f"require('assert').equal(require('..')(3), {result})"}
+
+
+def test_no_release_of_an_npm_package_stays_at_any_depth(app):
+    need("node", "install Node.js")
+    helpers = "".join(f"const helper{number} = value => value * {number};\n" for number in range(12))
+    app.commit("Start", node_project("n => n", []) | {"helpers.js": helpers})
+    app.commit("Make calc return twice its argument", node_project("n => n + n", []) | expects(6))
+    for place in ("calc", "alias", "a/node_modules/@b/c/node_modules/calc", ".pnpm/calc@2/node_modules/calc"):
+        app.write({f"node_modules/{place}/package.json": '{"name": "calc"}', f"node_modules/{place}/x.js": "LATER"})
+    app.write({"node_modules/a/bundle.mjs": helpers.replace(";", "") + "LATER", "node_modules/.vite-temp/x": "LATER"})
+    app.write({"node_modules/a/calc/index.js": "a namesake"})
+    app.tasks("mkdir node_modules/.vite-temp && node {tests}")
+    assert not holding(app.pool, b"LATER")
+    assert holding(app.pool, b"a namesake")
+
+
+def test_a_small_copy_under_another_name_drops_the_commit(app):
+    app.commit("Start", node_project("n => n", []))
+    app.commit("Make calc return twice its argument", (fix := node_project("n => n + n", [])) | expects(6))
+    app.write({"node_modules/fork/index.js": fix["index.js"]})
+    assert "could read the fix in dependencies/1/node_modules/fork/index.js" in app.tasks("true", status=1).stderr
+
+
+def test_commits_get_their_own_dependencies_only_where_the_newest_do_not_serve(app, project):
+    need("node", "install Node.js")
+    app.commit("Start", node_project("n => n", ["old"]))
+    commits = [
+        app.commit(f"Make calc multiply its argument by {n}", node_project(f"n => {n} * n", needs) | expects(3 * n))
+        for n, needs in ((2, ["old"]), (3, ["old"]), (4, ["new"]), (5, ["new"]))
+    ]
+    prepare = f"""echo >> {project.path}/runs; name=$(grep -o 'old\\|new' package.json)
+        mkdir -p node_modules/$name; touch node_modules/$name/index.js"""
+    app.tasks("node {tests}", "--prepare", prepare)
+    installed = [[path.name for path in app.task(each).glob("fixture/node_modules/[a-z]*")] for each in commits]
+    assert installed == [["old"], ["old"], ["new"], ["new"]]
+    assert (project.path / "runs").read_text() == "\n\n"
+
+
+@pytest.mark.parametrize(("version", "status"), [("1.0.0", 0), ("1.0.1", 1)])
+def test_a_release_that_the_runner_needs_stays_only_if_it_is_older(app, version, status):
+    need("node", "install Node.js")
+    app.commit("Start", node_project("n => n", []) | {"pnpm-lock.yaml": "packages:\n  calc@1.0.0:\n"})
+    app.commit("Make calc return twice its argument", node_project("n => n + n", []) | expects(6))
+    release = {"package.json": json.dumps({"name": "calc", "version": version}), "index.js": ""}
+    app.write({f"node_modules/calc/{name}": text for name, text in release.items()})
+    app.write({"node_modules/runner/index.js": "require('calc')"})
+    done = app.tasks("node -r runner {tests}", status=status)
+    assert ("may need a copy of the project that was removed" in done.stderr) == bool(status)
 
 
 def test_npm_links_follow_the_workspace_and_a_moved_pool_cannot_judge(app, project):
@@ -103,7 +175,7 @@ def test_npm_links_follow_the_workspace_and_a_moved_pool_cannot_judge(app, proje
     app.commit("Start", {"packages/calc/index.js": "module.exports = n => n", "index.js": "", "test/a.js": ""})
     test = "require('assert').equal(require('@my/calc')(require('two')) + require('app'), 5)"
     fix = {"packages/calc/index.js": "module.exports = n => 2 * n", "index.js": "module.exports = 1"}
-    app.commit("Make double really double", fix | {"test/a.js": test})
+    app.commit("Make double return twice its argument", fix | {"test/a.js": test})
     runner = "#!/usr/bin/env node\nrequire(process.cwd() + '/test/a.js')"
     app.write({"node_modules/two/index.js": "module.exports = 2", "node_modules/two/run": runner})
     app.write({"node_modules/.cache/compiled": "n => 2 * n"})

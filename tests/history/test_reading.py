@@ -7,8 +7,9 @@ from pathspec import GitIgnoreSpec
 
 from paircost.errors import BadInputError
 from paircost.history.commits import Change
+from paircost.history.project import Project
 from paircost.history.roles import Roles
-from paircost.history.statement import cleaned, says_enough, with_new_names
+from paircost.history.statement import cleaned
 
 FIX = "return max(total - discount, 0)"
 
@@ -45,16 +46,6 @@ def test_no_hash_survives(text, commit, after):
     assert "\0" not in statement
 
 
-def test_a_message_must_say_something():
-    assert list(map(says_enough, ["wip", "fix tests", "v1.2.3", "Fix the parser", "修复解析器"])) == [0, 0, 0, 1, 1]
-
-
-def test_new_names_that_the_tests_call_are_given():
-    code = ["def clamp(n):", "def _inner(n):", "def moved():", "class Said:", "exports.limit = 3"]
-    statement = with_new_names("Add Said", code, ["clamp(limit), moved(), Said()"], lambda name: name == "moved")
-    assert statement == "Add Said\n\nThe tests expect these new names: clamp, limit."
-
-
 def split(roles, *paths):
     return roles.split([Change(path, "blob", 1, 0) for path in paths])
 
@@ -79,3 +70,49 @@ def test_only_tests_are_given_to_the_runner():
     roles = Roles([], "true", [])
     assert split(roles, "tests/test_a.py", "tests/util.py", "tests/test_a.json").tests_to_run == ["tests/test_a.py"]
     assert split(roles, "test/parse.js", "test/helpers.js", "test/fixtures/a.js").tests_to_run == ["test/parse.js"]
+    assert split(roles, "test/__snapshots__/a.test.js.snap", "fixtures/b.test.js").tests_to_run == ["test/a.test.js"]
+    assert split(roles, "a_test.go", "b/b_test.go", "b/testdata/c.js").tests_to_run == [".", "b"]
+
+
+def test_data_that_only_the_tests_name_is_the_oracles():
+    texts = {
+        "test/a.js": "import { b } from '../src/parts/b.js'\nrun('glob-dir', 'docs/usage.md', 'out.json', 'de.json')",
+        "src/a.js": "load('de.json')",
+        **dict.fromkeys(["src/parts/b.js", "de.json", "samples/glob-dir/a.js", "docs/usage.md", "out.json"], "1"),
+        "fixtures/c.js": "1",
+        "logo.png": "\0",
+        "go.sum": "1",
+        "README.md": "1",
+    }
+    changes = [Change(path, "blob", 1, 0, after=text) for path, text in texts.items()]
+    parts = Roles([], "true", []).split(changes, ["src/old.js", "samples/old.js", "docs/old.md", "test/old.js"])
+    assert [change.path for change in parts.solution] == ["src/a.js", "src/parts/b.js", "de.json"]
+    assert {change.path for change in parts.judges} == {*texts} - {"src/a.js", "src/parts/b.js", "de.json", "README.md"}
+
+
+@pytest.mark.parametrize(
+    ("manifests", "test", "prepare"),
+    [
+        ({"go.mod": "", "docs/package.json": ""}, "go test ./...", None),
+        ({"Cargo.toml": "not TOML"}, "cargo test --workspace", None),
+        ({"pyproject.toml": "", "Cargo.toml": ""}, "python -m pytest -q {tests}", "pip install -e . pytest"),
+        (
+            {"package.json": '{"scripts": {"test": "eslint . && vitest --coverage"}}', "pnpm-lock.yaml": ""},
+            "vitest run {tests}",
+            "pnpm install --frozen-lockfile",
+        ),
+        ({"package.json": '{"scripts": {"test": "./jest-like"}}'}, "npm test", "npm install"),
+        ({"package.json": "[]"}, None, "npm install"),
+    ],
+)
+def test_commands_are_suggested(manifests, test, prepare):
+    assert (Project(manifests, []).test_command, Project(manifests, []).prepare_command) == (test, prepare)
+
+
+def test_only_a_change_of_dependencies_asks_for_another_install():
+    def key(version, needs):
+        return Project(
+            {"pyproject.toml": f"[project]\nversion = '{version}'\ndependencies = {needs}"}, []
+        ).dependencies_key
+
+    assert key(1, ["a"]) == key(2, ["a"]) != key(2, ["b"])

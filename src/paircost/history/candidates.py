@@ -5,14 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
-from pathlib import PurePosixPath
 
+from paircost.history.changelog import Changelog
 from paircost.history.commits import Change, Commit, History
-from paircost.history.dependencies import Dependencies
+from paircost.history.interface import interface_of
+from paircost.history.marks import gives_away, is_thin
 from paircost.history.roles import FileSplit, Roles
-from paircost.history.statement import cleaned, says_enough, with_new_names
+from paircost.history.statement import cleaned, joined
 from paircost.util.git import GitError
 
+COLUMNS = ("task", "commit", "code_files", "code_lines", "test_files", "test_lines", "message_chars", "dependencies")
 MOST_LINES = 2_000
 MOST_FILES = 500
 
@@ -25,12 +27,14 @@ class Reason(StrEnum):
     NO_TESTS = "changes no tests"
     NO_CODE = "changes no code"
     TOO_LARGE = f"changes over {MOST_LINES:,} lines of code or {MOST_FILES} files"
-    NO_MESSAGE = "its message says too little"
     INSTALLED = "the dependencies hold a copy of its code"
     PASSES_BEFORE = "the tests pass before it"
     FAILS_AFTER = "the tests fail after it"
     FLAKY = "the tests gave two different answers"
     CANNOT_RUN = "the tests could not be run"
+    THIN = "its prompt says too little"
+    GIVES_AWAY = "its prompt gives the fix away"
+    PRIVATE = "its tests rely on private code that it changes"
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,9 @@ class Candidate:
 
     commit: Commit
     split: FileSplit
-    statement: str
+    prompt: str
+    mark: Dropped | None  # why it would be an unfair task
+    install: str = ""  # the folder of the dependencies with which it was proved
 
     @property
     def id(self) -> str:
@@ -64,45 +70,50 @@ class Candidate:
             "code_lines": _lines(self.split.code),
             "test_files": len(self.split.tests),
             "test_lines": _lines(self.split.tests),
-            "message_chars": len(self.statement),
+            "message_chars": len(self.prompt),
+            "dependencies": self.install,
         }
 
 
-def find_candidates(
-    history: History, commits: Sequence[Commit], roles: Roles, dependencies: Dependencies
-) -> Iterator[Candidate | Dropped]:
+def find_candidates(history: History, commits: Sequence[Commit], roles: Roles) -> Iterator[Candidate | Dropped]:
     """Yield each commit as a candidate, or with the reason to drop it. No tests are run."""
-    newest = dict(history.newest_files())
-    blobs = dependencies.blobs({PurePosixPath(path).name for path in newest})
-    # Once a version of a file is found installed, each earlier change to that file can be read there.
-    installed = {path for path, blob in newest.items() if blob in blobs}
+    changelog = Changelog(history)
     for commit in commits:
-        if not commit.parent:
-            yield Dropped(commit, Reason.NO_PARENT)
-            continue
         try:
-            changes = history.changes(commit)
-            installed |= {change.path for change in changes if change.blob in blobs}
-            yield _assess(history, commit, roles.split(changes), len(changes), installed)
+            yield _assess(history, commit, roles, changelog) if commit.parent else Dropped(commit, Reason.NO_PARENT)
         except GitError as error:
             yield Dropped(commit, Reason.UNREADABLE, f"If this is a partial clone, use a full one. {error}")
 
 
-def _assess(history: History, commit: Commit, split: FileSplit, files: int, installed: set[str]) -> Candidate | Dropped:
+def _assess(history: History, commit: Commit, roles: Roles, changelog: Changelog) -> Candidate | Dropped:
+    changes = history.changes(commit)
+    if not any(change.blob and (roles.is_test(change.path) or change.path.endswith(".rs")) for change in changes):
+        return Dropped(commit, Reason.NO_TESTS)
+    if sum(roles.is_code(change.path) for change in changes) > MOST_FILES:
+        return Dropped(commit, Reason.TOO_LARGE)
+    split = roles.split(history.with_texts(changes), history.files(commit.parent), history.submodules(commit.id))
     if not any(change.blob for change in split.tests):
         return Dropped(commit, Reason.NO_TESTS)
     if not split.code:
         return Dropped(commit, Reason.NO_CODE)
-    if _lines(split.code) > MOST_LINES or files > MOST_FILES:
+    if _lines(split.code) > MOST_LINES:
         return Dropped(commit, Reason.TOO_LARGE)
-    if copied := [change.path for change in split.code if change.path in installed]:
-        advice = f"An agent could read {copied[0]} there. Install the project as editable, or not at all."
-        return Dropped(commit, Reason.INSTALLED, advice)
-    code, tests = history.added_lines(commit, split.code), history.added_lines(commit, split.tests)
-    statement = cleaned(commit.message, code, tests)
-    if not says_enough(statement):
-        return Dropped(commit, Reason.NO_MESSAGE)
-    return Candidate(commit, split, with_new_names(statement, code, tests, partial(history.has_word, commit.parent)))
+    return _with_prompt(history, commit, split, changelog)
+
+
+def _with_prompt(history: History, commit: Commit, split: FileSplit, changelog: Changelog) -> Candidate:
+    code, tests = ([line for change in changes for line in change.added] for changes in (split.code, split.tests))
+    entries = changelog.entries(commit, [*split.prose, *split.code])
+    statement = joined(cleaned(commit.message, code, tests), [cleaned(entry, code, tests) for entry in entries])
+    interface = interface_of(split, statement, partial(history.absent, commit.parent))
+    mark = None
+    if interface.private:
+        mark = Dropped(commit, Reason.PRIVATE, ", ".join(interface.private))
+    elif told := gives_away(statement, split):
+        mark = Dropped(commit, Reason.GIVES_AWAY, told)
+    elif is_thin(statement):
+        mark = Dropped(commit, Reason.THIN, statement)
+    return Candidate(commit, split, f"{statement}\n\n{interface.text}".strip() or "(The commit says nothing.)", mark)
 
 
 def _lines(changes: Sequence[Change]) -> int:

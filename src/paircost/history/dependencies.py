@@ -1,30 +1,28 @@
-"""A project's dependencies: installed once, kept in one shared copy, and linked into each fixture."""
+"""One install of a project's dependencies: kept in a shared copy, and linked into each fixture."""
 
-import hashlib
 import os
 import re
 import shlex
 import shutil
-import stat
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from paircost.errors import BadInputError
-from paircost.history.linked_dependencies import Installed, is_virtualenv, mentions, write_stand_in
+from paircost.history.copies import Copies, Lookalike, is_older_than
+from paircost.history.linked_dependencies import Installed, blank_description, is_virtualenv, mentions, write_stand_in
+from paircost.history.project import Project
 from paircost.trial.last_line import tail_of
 from paircost.trial.process.commands import Command, Supervisors, countdown
 from paircost.trial.sandbox.base import Confinement
 from paircost.trial.sandbox.toolchains import search_path
-from paircost.util.file_trees import copy_tree, is_real_folder, overlay_tree, place
-from paircost.util.files import walk
+from paircost.util.file_trees import copy_tree, is_real_folder, overlay_tree, place, remove
 from paircost.util.git import git
 
 _PREPARE_TIMEOUT_S = 3600
 _FOLDERS = re.compile(r"(.*/)?(node_modules|vendor(/bundle)?)")
 _GENERATED = re.compile(r"(.*/)?_?version\.py")  # by setuptools-scm and its like
 _TRACES = ("*.pth", "*.py", "*.dist-info/direct_url.json")
-_LEAST_BYTES_OF_A_COPY = 20
 _POINT_ELSEWHERE = ("VIRTUAL_ENV", "CONDA_PREFIX", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
@@ -37,6 +35,8 @@ class Dependencies:
     stand_ins: Path
     entries: list[str]  # what `stand_ins` holds
     left_out: list[str]
+    removed: list[Path]  # the copies of the project's own code that were taken out
+    lookalikes: list[Lookalike]  # those that are still there
 
     def activation(self, test_command: str) -> str:
         """Return what goes before the test command, for it to find the dependencies' programs."""
@@ -54,49 +54,74 @@ class Dependencies:
                 if is_real_folder(fixture / name):
                     overlay_tree(self.stand_ins / name, fixture / name)
 
-    def blobs(self, file_names: Collection[str]) -> set[str]:
-        """Return the id that git would give each of the dependencies' files that has one of these names."""
-        found = set()
-        for name, status in walk(self.folder) if self.shared else ():
-            wanted = name.rpartition("/")[2] in file_names and status.st_size >= _LEAST_BYTES_OF_A_COPY
-            if wanted and stat.S_ISREG(status.st_mode):
-                content = (self.folder / name).read_bytes()
-                found.add(hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest())
-        return found
-
 
 async def prepare(command: str, tree: Path, supervisors: Supervisors) -> None:
-    """Run the user's install command, with their network and settings, but not in their own virtualenv."""
-    virtualenv, output, errors = tree / ".venv", tree.with_name("prepare.out"), tree.with_name("prepare.err")
-    env = {name: value for name, value in os.environ.items() if name not in _POINT_ELSEWHERE}
-    env |= {"PATH": os.pathsep.join([str(virtualenv / "bin"), *search_path()]), "PWD": str(tree)}
+    """Run the user's install command, but not in their own virtualenv."""
+    virtualenv = tree / ".venv"
+    env = {"PATH": os.pathsep.join([str(virtualenv / "bin"), *search_path()])}
     env |= {"POETRY_VIRTUALENVS_IN_PROJECT": "true", "PIPENV_VENV_IN_PROJECT": "1", "UV_COMPILE_BYTECODE": "1"}
     env |= {"UV_PROJECT_ENVIRONMENT": str(virtualenv)}
     if re.search(r"\bpip3?\b", command) and not re.search(r"\b(venv|virtualenv)\b", command):
         command = f"python3 -m venv .venv || exit\n{command}"
-    job = Command(["/bin/sh", "-c", command], tree, env, output, errors, "--prepare")
+    await run_installer("--prepare", ["/bin/sh", "-c", command], tree, env, supervisors)
+
+
+async def run_installer(
+    label: str, argv: Sequence[str], tree: Path, env: Mapping[str, str], supervisors: Supervisors
+) -> str:
+    """Run a command outside the sandbox, with the user's network and settings. Return its output."""
+    output, errors = tree.with_name("install.out"), tree.with_name("install.err")
+    users = {name: value for name, value in os.environ.items() if name not in _POINT_ELSEWHERE}
+    job = Command(argv, tree, users | {"PWD": str(tree), **env}, output, errors, label)
     ended = await Confinement().run(supervisors, job, countdown(_PREPARE_TIMEOUT_S))
     if ended.code != 0:
         how = "took over an hour" if ended.timed_out else f"failed (exit {ended.code})"
-        raise BadInputError(f"--prepare {how}. {ended.start_fault or tail_of(errors, 1500) or tail_of(output, 1500)}")
+        raise BadInputError(f"{label} {how}. {ended.start_fault or tail_of(errors, 1500) or tail_of(output, 1500)}")
+    return output.read_text(errors="replace")
 
 
-def collect(tree: Path, folder: Path, stand_ins: Path) -> Dependencies:
-    """Take what is installed in a work tree. All else that git does not track stays: it may be built from the fixes."""
+def collect(
+    tree: Path, folder: Path, stand_ins: Path, project: Project, copies: Copies, *, keep_older: bool
+) -> Dependencies:
+    """Take what is installed in a work tree. All else that git does not track stays: it may be built from the fixes.
+
+    Copies of the project are taken out. `keep_older` spares the releases that its lock file names, and lookalikes.
+    """
     listed = git(tree, "-c", "core.fsmonitor=false", "ls-files", "-z", "--others", "--directory")
     untracked = sorted(name.removesuffix("/") for name in listed.split("\0")[:-1])
     sources = _installations(tree, untracked)
-    stand_ins.mkdir()
+    stand_ins.mkdir(parents=True)
+    folder.mkdir(parents=True)
     for name, source in sources.items():
         copy_tree(source, folder / name)
+    removed = [each for each in copies.packages_in(folder) if not (keep_older and is_older_than(each, project))]
+    for package in removed:
+        _remove_package(package, tree, project)
+    for name, source in sources.items():
         write_stand_in(Installed(name, source, folder / name, tree), stand_ins / name)
+    lookalikes = list(copies.lookalikes_in(folder))
+    for path in {each.path for each in lookalikes if each.is_sure and not keep_older}:
+        removed.append(path)
+        for each in (path, *path.parent.glob(f"__pycache__/{path.stem}.*")):
+            remove(each)
     generated = [name for name in untracked if _GENERATED.fullmatch(name) and (tree / name).is_file()]
     for name in generated:
         (stand_ins / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(tree / name, stand_ins / name)
     entries = [*sources, *generated]
     rest = [name for name in untracked if name not in entries and not name.endswith(("__pycache__", ".egg-info"))]
-    return Dependencies(list(sources), folder, stand_ins, entries, rest)
+    return Dependencies(list(sources), folder, stand_ins, entries, rest, removed, lookalikes)
+
+
+def _remove_package(package: Path, tree: Path, project: Project) -> None:
+    """Remove an installed copy. Python then imports the project from the tree, as after an editable install."""
+    remove(package)
+    if package.parent.name == "site-packages":
+        root = project.python_packages.get(module := package.name.partition(".")[0], ".")
+        package.with_name(f"paircost-{module}.pth").write_bytes(os.fsencode(f"{tree / root}\n"))
+        for record in package.parent.glob("*.dist-info/RECORD"):
+            if re.search(rf"(?m)^{re.escape(package.name)}[/,]", record.read_text(errors="replace")):
+                blank_description(record.with_name("METADATA"))
 
 
 def _installations(tree: Path, untracked: list[str]) -> Mapping[str, Path]:

@@ -2,13 +2,14 @@
 
 import csv
 import os
+import re
 import shlex
 import stat
 import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from paircost.history.candidates import Candidate
@@ -19,12 +20,14 @@ from paircost.plan.questions import PLACEHOLDER
 from paircost.plan.starter import above_workloads, write_schema
 from paircost.record.rows import CANNOT_JUDGE
 from paircost.tabular.formulas import guard
+from paircost.trial.delivery.oracle import INLINE_TESTS
 from paircost.util.file_trees import remove
 from paircost.util.files import content_of, walk
 from paircost.util.toml_file import toml_value
 
 TABLE, TASKS, DEPENDENCIES, DROPPED, PLAN = "tasks.csv", "tasks", "dependencies", "dropped.csv", "plan.toml"
-WORKLOAD = "history"
+MARKED, WORKLOAD = "marked.csv", "history"
+DROPPED_COLUMNS = ("commit", "reason", "detail")
 _CHANGED_TESTS = "{tests}"
 _BEFORE_TESTS = ".paircost-oracle.sh"
 _CAP_USD = 30
@@ -32,7 +35,9 @@ _CAP_USD = 30
 _APPLY = '#!/bin/sh\nexec git apply --whitespace=nowarn "$0"\n'
 
 
-def workload_table(repository: Path, test: str, dependencies: Dependencies, deliver: list[str]) -> dict[str, Any]:
+def workload_table(
+    test: str, dependencies: Dependencies, shared: list[str], hidden: Sequence[Path], deliver: list[str]
+) -> dict[str, Any]:
     """Return the plan's table for the pool's workload."""
     command = dependencies.activation(test) + test
     how = f"The tests run with: {command.replace(_CHANGED_TESTS, 'TEST_FILES')}"
@@ -44,8 +49,8 @@ def workload_table(repository: Path, test: str, dependencies: Dependencies, deli
         "fixture": f"{TASKS}/{{task}}/fixture",
         "oracle": f"{TASKS}/{{task}}/oracle",
         "solution": f"{TASKS}/{{task}}/solution.sh",
-        "dependencies": [f"{DEPENDENCIES}/{name}" for name in dependencies.shared],
-        "hide": [str(repository)],
+        "dependencies": [f"{DEPENDENCIES}/{name}" for name in shared],
+        "hide": list(map(str, hidden)),
         "gates": [{"name": "tests", "run": gate}],
         "deliver": deliver,
     }
@@ -57,11 +62,15 @@ def write_task(folder: Path, history: History, candidate: Candidate, dependencie
     start_history(folder / "fixture")
     dependencies.add_to(folder / "fixture")
     history.write_files(commit.id, folder / "oracle", [change.path for change in split.judges if change.blob])
+    for path, tests in _inline_tests(split).items():
+        (target := folder / "oracle" / f"{path}{INLINE_TESTS}").parent.mkdir(parents=True, exist_ok=True)
+        remove(target)
+        target.write_bytes(os.fsencode(tests))
     remove(folder / "oracle" / _BEFORE_TESTS)
     (folder / "oracle" / _BEFORE_TESTS).write_bytes(os.fsencode(_before_tests(split, dependencies)))
-    (folder / "solution.sh").write_bytes(os.fsencode(_APPLY + history.patch(commit)))
+    (folder / "solution.sh").write_bytes(os.fsencode(_APPLY + history.patch(commit, split.solution)))
     (folder / "solution.sh").chmod(0o755)
-    (folder / "prompt.md").write_text(f"{candidate.statement}\n", encoding="utf-8", errors="replace")
+    (folder / "prompt.md").write_text(f"{candidate.prompt}\n", encoding="utf-8", errors="replace")
 
 
 def share_files(fixture: Path, seen: dict[tuple[str, str], Path]) -> None:
@@ -78,11 +87,17 @@ def share_files(fixture: Path, seen: dict[tuple[str, str], Path]) -> None:
                 spare.replace(path)
 
 
-def write_table(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+def write_table(path: Path, columns: Sequence[str], rows: Sequence[Mapping[str, object]]) -> None:
     with path.open("w", newline="", encoding="utf-8", errors="replace") as file:
         writer = csv.writer(file)
-        writer.writerow(rows[0])
-        writer.writerows([guard(str(cell)) for cell in row.values()] for row in rows)
+        writer.writerow(columns)
+        writer.writerows([guard(str(row[column])) for column in columns] for row in rows)
+
+
+def is_unused(folder: Path) -> bool:
+    """Return whether a folder holds nothing but the list from an earlier try that kept no task."""
+    header = ",".join(DROPPED_COLUMNS).encode()
+    return all(each.name == DROPPED and each.read_bytes().startswith(header) for each in folder.glob("*"))
 
 
 def write_plan(path: Path, workload: Mapping[str, Any], sandboxed: bool) -> None:
@@ -98,6 +113,18 @@ def write_plan(path: Path, workload: Mapping[str, Any], sandboxed: bool) -> None
     write_schema(path.parent)
 
 
+def _inline_tests(split: FileSplit) -> dict[str, str]:
+    """Return the tests of each Rust file that gets the commit's. A new module's tests run only if it is declared."""
+    tests = {change.path: change.after for change in split.inline_tests}
+    for new in (PurePosixPath(change.path) for change in split.inline_tests if not change.old_blob):
+        name = new.parent.name if new.name == "mod.rs" else new.stem
+        for parent in split.code:
+            if any(re.fullmatch(rf"(pub\S* )?mod {re.escape(name)};", line) for line in parent.added):
+                needs = f"#[cfg(test)]\nmod needs_{name} {{\n    #[allow(unused)]\n    use super::{name};\n}}\n"
+                tests[parent.path] = tests.get(parent.path, parent.inline_tests) + needs
+    return tests
+
+
 def _before_tests(split: FileSplit, dependencies: Dependencies) -> str:
     """Return a script that removes what the commit removed, and sets "$@" to the tests that it changed."""
     lines = [
@@ -106,5 +133,9 @@ def _before_tests(split: FileSplit, dependencies: Dependencies) -> str:
         for name in dependencies.shared
     ]
     lines += [f"rm -f {shlex.quote(f'./{change.path}')}" for change in split.judges if not change.blob]
+    lines += [
+        f"[ -f {(path := shlex.quote(f'./{change.path}'))} ] || {{ echo The tests need {path} >&2; exit 1; }}"
+        for change in split.inline_tests
+    ]
     lines.append(shlex.join(["set", "--", *(f"./{path}" for path in split.tests_to_run)]))
     return "\n".join(lines) + "\n"

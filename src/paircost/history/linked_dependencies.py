@@ -18,8 +18,8 @@ from paircost.util.files import walk
 _LARGEST_HOOK = 1_000_000
 # Folders that a stand-in has of its own, since some of their entries must differ from the shared ones.
 _OPENED = re.compile(r"bin|lib(64)?(/(python|pypy)[^/]*(/site-packages)?)?|\.bin|@[^/]*")
-# Tools keep compiled copies of the project's newest code in the first three, and pip may keep a token in the last.
-_NOT_SHARED = (".cache", ".vite", ".vitest", "pip.conf")
+# Tools write to their dot folders, and keep compiled copies of the newest code there. pip.conf may hold a token.
+_NOT_SHARED = re.compile(r"\.(?!(bin|pnpm|store|bun|deno|prisma)$).*|pip\.conf")
 _SHEBANG = re.compile(rb"\A#!(?:/bin/sh\n'''exec' .*python.*\n' '''|/.*/bin/(?:python|pypy)[\d.]*(?: -\w+)?)\n")
 _OWN_PYTHON = b"#!/bin/sh\n'''exec' \"$(dirname \"$0\")/python\" \"$0\" \"$@\"\n' '''\n"
 _ACTIVATE = 'export VIRTUAL_ENV="$(git rev-parse --show-toplevel)"/{}\nexport PATH="$VIRTUAL_ENV/bin:$PATH"\n'
@@ -54,8 +54,9 @@ def mentions(file: Path, tree: Path) -> bool:
 
 def write_stand_in(installed: Installed, target: Path) -> None:
     """Write the folder of links, and strip the shared copy of all that leads to or tells of the project's code."""
-    for name in _NOT_SHARED:
-        remove(installed.shared / name)
+    for entry in list(installed.shared.iterdir()):
+        if _NOT_SHARED.fullmatch(entry.name):
+            remove(entry)
     target.mkdir(parents=True)
     for name in _entries(installed.shared):
         _write_entry(installed, name, target / name)
@@ -92,8 +93,16 @@ def _write_entry(installed: Installed, name: str, target: Path) -> None:
     elif name.startswith("bin/") and shared.is_file() and _SHEBANG.match(script := shared.read_bytes()):
         target.write_bytes(_SHEBANG.sub(lambda _found: _OWN_PYTHON, script))
         target.chmod(0o755)
+    elif name.startswith(".bin/") and mentions(shared, installed.tree):  # pnpm's scripts, which set NODE_PATH
+        top = str(installed.shared).removesuffix(f"/{installed.name}")
+        target.write_bytes(shared.read_bytes().replace(os.fsencode(installed.tree), os.fsencode(_in_quotes(top))))
+        target.chmod(0o755)
     else:
         target.symlink_to(shared)
+
+
+def _in_quotes(text: str) -> str:
+    return re.sub(r'(["$`\\])', r"\\\1", text)
 
 
 def _redirected(hook: str, installed: Installed, name: str) -> str:
@@ -105,12 +114,15 @@ def _redirected(hook: str, installed: Installed, name: str) -> str:
     return re.sub(rf"""(['"]){tree}(?=/|\1)""", rf"__import__('os').path.abspath({from_prefix}) + \1", hook)
 
 
-def _blank_descriptions(installed: Installed) -> None:
+def blank_description(metadata: Path) -> None:
     """Remove the description from the project's own metadata: it is the newest README, and often the change log."""
+    metadata.write_bytes(metadata.read_bytes().partition(b"\n\n")[0] + b"\n")
+
+
+def _blank_descriptions(installed: Installed) -> None:
     for origin in installed.shared.glob("lib/*/site-packages/*.dist-info/direct_url.json"):
         if installed.tree.as_uri().encode() in origin.read_bytes():
-            metadata = origin.with_name("METADATA")
-            metadata.write_bytes(metadata.read_bytes().partition(b"\n\n")[0] + b"\n")
+            blank_description(origin.with_name("METADATA"))
             origin.unlink()
 
 

@@ -1,10 +1,9 @@
 """A commit's message as a task: what was wanted, without the way to the fix."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 _SHORTEST_QUOTED_LINE = 16
-_MOST_NAMES = 30
 _LONGEST_STATEMENT = 20_000
 
 _TRAILER = re.compile(
@@ -22,10 +21,6 @@ _REFERENCE = re.compile(
 )
 _GONE = "\0"  # no message can hold one
 _WORD = re.compile(r"[^\W\d]\w+")
-_DEFINITION = re.compile(
-    r"\b(?:def|class|function|func|fn|interface|struct|enum|module|export (?:const|let|type))\s+(?:self\.)?(\w{3,})"
-    r"|\bexports\.(\w{3,})\s*="
-)
 
 
 def cleaned(message: str, code_lines: Sequence[str], test_lines: Sequence[str]) -> str:
@@ -47,17 +42,8 @@ def cleaned(message: str, code_lines: Sequence[str], test_lines: Sequence[str]) 
     return re.sub(r"\n{3,}", "\n\n", without_empty_blocks).strip()
 
 
-def says_enough(statement: str) -> bool:
-    """Return whether a statement says more than `fix tests`. Letters count, since not every language has spaces."""
-    return len("".join(_WORD.findall(statement)).encode()) >= 10
-
-
-def with_new_names(
-    statement: str, code_lines: Sequence[str], test_lines: Sequence[str], existed: Callable[[str], bool]
-) -> str:
-    """Add the new names that the hidden tests call, since no agent can guess what the author chose."""
-    defined = {"".join(groups) for line in code_lines for groups in _DEFINITION.findall(line)}
-    used, own = set(_WORD.findall("\n".join(test_lines))), _DEFINITION.findall("\n".join(test_lines))
-    unsaid = sorted((defined & used) - set(_WORD.findall(statement)) - set(map("".join, own)))
-    names = [name for name in unsaid[:_MOST_NAMES] if not name.startswith("__") and not existed(name)]
-    return f"{statement}\n\nThe tests expect these new names: {', '.join(names)}." if names else statement
+def joined(message: str, entries: Sequence[str]) -> str:
+    """Return the message, and those of the changelog's entries that say something more."""
+    said = set(_WORD.findall(message.lower()))
+    more = [entry for entry in entries if not said.issuperset(_WORD.findall(entry.lower()))]
+    return "\n".join([message, *(["", "The changelog will say:"] if more else []), *(f"- {e}" for e in more)]).strip()

@@ -13,7 +13,7 @@ from pathspec import GitIgnoreSpec
 
 from paircost.plan.tasks import Task
 from paircost.record.folder import TrialFolder
-from paircost.trial.delivery import mixed_files
+from paircost.trial.delivery import mixed_files, rust_tests
 from paircost.trial.delivery.test_commands import MAKEFILES, GateCommands
 from paircost.trial.workspace.changes import Changes
 from paircost.util.file_trees import is_real_folder, place
@@ -214,7 +214,7 @@ class _TestGuard:
         if file in ("pyproject.toml", "setup.cfg"):
             return partial(mixed_files.restore_tables, programs=self._commands.programs, is_toml=file.endswith(".toml"))
         if file.endswith(".rs"):
-            return mixed_files.restore_rust_tests
+            return rust_tests.restore
         return mixed_files.keep_test_switches if file in _BUILD_FILES else None
 
     def _before(self, name: str) -> str | None:

@@ -5,7 +5,7 @@ import os
 import re
 import stat
 import tomllib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,6 @@ _TABLES = (
     *("tool:pytest", "pytest", "tox:tox", "testenv", "coverage", "aliases"),
 )
 _HEADER = re.compile(r"""(?m)^\[\[?[ \t]*([\w"'. :-]+?)[ \t]*\]\]?[ \t]*(?:[#;].*)?\r?$""")
-_RUST_TESTS = re.compile(r"(?m)^[ \t]*#\[cfg\((?:all\()?test\b.*\]\s*(?:#\[.*\]\s*)*(?:pub\S* )?mod (\w+)\s*(?=[{;])")
-_RUST_PIECE = re.compile(r"""(?s)//[^\n]*|/\*.*?\*/|\bb?r(#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'|[{};]""")
 _TEST_SWITCH = re.compile(
     r"(?im)^.*(?:skipTests|<skip>|maven\.test|testFailureIgnore|<exclude>|ignoreFailures|onlyIf|excludeTests"
     r"|enabled\s*=\s*false|add_test|enable_testing|set_tests_properties"
@@ -93,20 +91,6 @@ def restore_tables(before: str, after: str, programs: Collection[str], *, is_tom
     return restored
 
 
-def restore_rust_tests(before: str, after: str) -> str:
-    """Put back each `#[cfg(test)]` module of a source file."""
-    present = list(_rust_test_modules(after))
-    restored = after
-    for name, module in _rust_test_modules(before):
-        changed = next((each for each in present if each[0] == name), None)
-        if changed:
-            present.remove(changed)
-            restored = restored.replace(changed[1], module, 1)
-        else:
-            restored += f"\n{module}\n"
-    return restored
-
-
 def keep_test_switches(before: str, after: str) -> str:
     """Accept a build file whose lines that switch tests on or off are as they were. A new test may be added."""
     old, new = ({line.strip() for line in _TEST_SWITCH.findall(text)} for text in (before, after))
@@ -149,15 +133,3 @@ def _table(document: Any, name: str) -> object:
     for key in name.split("."):
         document = document.get(key) if isinstance(document, dict) else None
     return document
-
-
-def _rust_test_modules(text: str) -> Iterator[tuple[str, str]]:
-    end = 0
-    while found := _RUST_TESTS.search(text, end):
-        depth, end = 0, len(text)
-        for piece in _RUST_PIECE.finditer(text, found.end()):
-            depth += (piece[0] == "{") - (piece[0] == "}")
-            if not depth:
-                end = piece.end()
-                break
-        yield found[1], text[found.start() : end]

@@ -1,13 +1,23 @@
 """What version managers need when the home is a fresh one. Nothing here may carry a credential."""
 
+import copy
 import json
 import os
 import shutil
+import sys
+import time
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
+
+from paircost.util.file_trees import copy_entry
+from paircost.util.files import walk
+
+HOME_FILES = ".paircost-home"  # in a folder of `dependencies`, what each trial's home starts with
+GO_CACHE = "Library/Caches/go-build" if sys.platform == "darwin" else ".cache/go-build"
 
 
 @dataclass(frozen=True)
@@ -44,8 +54,23 @@ class Toolchains:
             self.variables[manager.variable] = str(folder)
             self.variables |= {name: os.environ[name] for name in manager.choices if name in os.environ}
         self._home_files = _home_files()
+        self._homes: list[Path] = []
+
+    def with_dependencies(self, dependencies: Sequence[Path]) -> Self:
+        """Return the toolchains of a task, whose dependencies may bring settings and build caches for its home."""
+        if not (homes := [home for folder in dependencies if (home := folder / HOME_FILES).is_dir()]):
+            return self
+        own = copy.copy(self)
+        own._homes = homes
+        return own
 
     def write_home_files(self, home: Path) -> None:
+        for source in self._homes:
+            for entry, status in walk(source):
+                with suppress(FileExistsError):
+                    copy_entry(f"{source}/{entry}", f"{home}/{entry}", status)  # cargo trusts the files' times
+            if (home / GO_CACHE).is_dir():  # or Go would clear out a cache that was made over five days ago
+                (home / GO_CACHE / "trim.txt").write_text(str(int(time.time())))
         for name, content in self._home_files.items():
             (home / name).parent.mkdir(parents=True, exist_ok=True)
             (home / name).write_bytes(content)
