@@ -11,6 +11,7 @@ from paircost.plan.tasks import Task
 from paircost.record.folder import TrialFolder
 from paircost.record.rows import CANNOT_JUDGE, TIMED_OUT_NOTE, GateResult, Score
 from paircost.trial.delivery.decision import delivery, touch
+from paircost.trial.delivery.oracle import add_oracle
 from paircost.trial.last_line import distance_in, tail_of
 from paircost.trial.process.commands import Command, Exit, countdown
 from paircost.trial.resources import TrialResources
@@ -18,7 +19,7 @@ from paircost.trial.sandbox.base import SandboxSpec
 from paircost.trial.services import ServiceError, Services
 from paircost.trial.workspace.workspace import Workspace
 from paircost.util import clock
-from paircost.util.file_trees import overlay_tree, place
+from paircost.util.file_trees import place
 from paircost.util.threads import in_thread
 from paircost.util.wording import join_truncated
 
@@ -86,7 +87,7 @@ def _without_services(task: Task, trial_id: str, error: ServiceError, *, broken_
 
 def _add_oracle_and_answer(resources: TrialResources, task: Task, workspace: Workspace, folder: TrialFolder) -> None:
     if task.oracle:
-        overlay_tree(resources.snapshots.of(task.oracle, check_again=True), workspace.work)
+        add_oracle(resources.snapshots.of(task.oracle, check_again=True), workspace.work)
     place(folder.path, workspace.root, folder.answer.name)
 
 

@@ -51,7 +51,8 @@ class TrialResources:
         def set_up() -> Workspace:
             fixture = tree or (task.fixture and self.snapshots.of(task.fixture))
             source = Source(tree) if tree else self.pool.fixed_source(kind, fixture)
-            workspace = Workspace(root, fixture, self.pool.take(kind, source, root), self.toolchains)
+            toolchains = self.toolchains.with_dependencies(task.dependencies)
+            workspace = Workspace(root, fixture, self.pool.take(kind, source, root), toolchains)
             workspace.create()
             return workspace
 

@@ -15,7 +15,7 @@ from paircost.plan.tasks import Task
 from paircost.record.folder import TrialFolder
 from paircost.record.rows import Score
 from paircost.trial.delivery.decision import delivery
-from paircost.trial.gates import gate_summary_line, score_trial
+from paircost.trial.gates import gate_summary, gate_summary_line, score_trial
 from paircost.trial.last_line import tail_of
 from paircost.trial.resources import TrialResources
 from paircost.trial.solution import solved
@@ -38,6 +38,7 @@ class GateFault:
 
     kind: Literal["flaky", "cannot_start", "cannot_judge", "passes_untouched", "fails_solved"]
     message: str
+    output: str = ""  # the end of what the last gate printed, line by line
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class _Judgement:
     last_output: str
     not_installed: str | None  # says which program a gate looked for in vain
     withheld: list[str]
+    output: str
 
     @property
     def pattern(self) -> list[bool | None]:
@@ -74,6 +76,7 @@ async def gate_fault(resources: TrialResources, proof: Proof) -> GateFault | Non
             return GateFault("cannot_judge", str(error))
         if not (fault := _fault_in(judged, "the solution", expected=True)):
             return None
+    fault = fault and replace(fault, output=judged[0].output)
     if judged[0].score.success:
         return fault
     # With nothing that passes, a gate that cannot run looks like one that waits for the work.
@@ -158,7 +161,9 @@ async def _judge(resources: TrialResources, proof: Proof, *, every_gate: bool = 
         score = await score_trial(resources, task, workspace, folder, workspace.root.name, every_gate=every_gate)
         missing = _not_found_by_a_gate(task, folder, score)
         withheld = delivery(task, workspace.fixture, folder).withheld
-        judgement = _Judgement(score, gate_summary_line(folder, score), missing, withheld)
+        judgement = _Judgement(
+            score, gate_summary_line(folder, score), missing, withheld, gate_summary(folder, score, 2000)
+        )
         if task.solution or proof.solved:
             await in_thread(workspace.create)  # the copy waits for a trial, whose agent could look for it
         return judgement

@@ -21,6 +21,7 @@ MOST_RULES = 2_000
 TMP = "/tmp"
 _CACHED_RULE_SETS = 64
 _SETTINGS = Path("/etc")
+_PACKAGE_FOLDERS = frozenset({"site-packages", "dist-packages", "node_modules"})
 _SHARED_BY_ALL = ("/", "/tmp", "/var", "/var/tmp", "/run", "/home", "/Users", "/proc", "/dev")
 # Where package managers and others keep tokens, relative to a toolchain's folder or to /etc.
 _CREDENTIALS = (
@@ -65,7 +66,9 @@ class ViewBuilder:
         with suppress(KeyError):
             homes.append(Path(pwd.getpwuid(os.getuid()).pw_dir))
         hidden = [Path(os.path.realpath(path)) for path in hidden]
-        private = [*hidden, *homes, *_repositories(hidden), *map(Path, _SHARED_BY_ALL)]
+        # A repository around an installed package is a toolchain, such as pyenv or Homebrew.
+        repositories = _repositories(path for path in hidden if _PACKAGE_FOLDERS.isdisjoint(path.parts))
+        private = [*hidden, *homes, *repositories, *map(Path, _SHARED_BY_ALL)]
         self._private = {os.path.realpath(path) for path in private}
         self._system = [Path(folder).resolve() for folder in system]
         self._common = RequiredPaths(self._system, self._private)
