@@ -15,6 +15,7 @@ from paircost.meter.session import TrialSession
 from paircost.plan.commands import Invocation
 from paircost.plan.mcp_servers import McpServer
 from paircost.plan.schema import Arm
+from paircost.rehearsal.script import ToolCall
 from paircost.usage.base import Vendor
 from paircost.util.json_values import Json, as_dict
 
@@ -116,6 +117,7 @@ class Agent(ABC):
     accepts: ClassVar[frozenset[str]] = frozenset()  # the optional keys of an arm that it can honour
     efforts: ClassVar[tuple[str, ...] | None] = None
     layout: ClassVar[ProjectLayout] = ProjectLayout()
+    sample_steps: ClassVar[tuple[str | ToolCall, ...]] = ("ls -A", "git status")  # what `check` has it do
     refused_settings: ClassVar[tuple[str, ...]] = ()  # keys of an arm's `settings` that the plan's own keys replace
 
     def check(self, arm: Arm) -> None:  # noqa: B027

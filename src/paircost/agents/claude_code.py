@@ -21,6 +21,7 @@ from paircost.agents.environment import meter_variables
 from paircost.agents.project import text_of
 from paircost.agents.reserved import CLAUDE_CREDENTIAL_SETTINGS
 from paircost.plan.client_settings import merged
+from paircost.rehearsal.script import ToolCall
 from paircost.util.json_values import Json
 
 _CONFIG_FOLDER = ".claude"
@@ -36,6 +37,12 @@ class ClaudeCode(Agent):
     accepts = frozenset({"effort", "cache_ttl", "args", "plugins", "mcp_servers", "skills", "instructions", "settings"})
     efforts = ("low", "medium", "high", "xhigh", "max")  # on any other, the client warns and uses its default
     layout = LAYOUT
+    sample_steps = (  # with the tools that hooks most often watch
+        *Agent.sample_steps,
+        ToolCall("Write", {"file_path": "paircost-check.txt", "content": "one\n"}),
+        ToolCall("Read", {"file_path": "paircost-check.txt"}),
+        ToolCall("Edit", {"file_path": "paircost-check.txt", "old_string": "one", "new_string": "two"}),
+    )
     refused_settings = (*CLAUDE_CREDENTIAL_SETTINGS, "enabledPlugins")
 
     def cache_ttl(self, context: LaunchContext) -> str:

@@ -245,14 +245,19 @@ class LoadedPlan:
         return (task for tasks in self.tasks.values() for task in tasks)
 
 
-def load_plan(path: Path, defaults_version: int | None = None) -> LoadedPlan:
-    """Read a plan, by default under the defaults of its lock if it has one."""
+def read_plan(path: Path, defaults_version: int | None = None) -> tuple[Path, Plan, int]:
+    """Return a plan's full path, its content and the version of its defaults. No file that it names need exist."""
     if (path / "plan.toml").is_file():
         path = path / "plan.toml"
     written = read_toml(path)
     defaults_version = defaults_version or version_at(path.with_suffix(_LOCK_SUFFIX))
     plan = validated(Plan, with_defaults(written, defaults_version), path)
-    path = path.parent.resolve() / path.name
+    return path.parent.resolve() / path.name, plan, defaults_version
+
+
+def load_plan(path: Path, defaults_version: int | None = None) -> LoadedPlan:
+    """Read a plan, by default under the defaults of its lock if it has one."""
+    path, plan, defaults_version = read_plan(path, defaults_version)
     loaded = _with_tasks(path, plan, defaults_version)
     if defaults_version > 1:
         loaded = _with_imports_and_secrets(loaded)

@@ -10,12 +10,14 @@ from paircost.plan.loading import LoadedPlan
 from paircost.plan.lock import Lock, make_lock
 from paircost.plan.tasks import Task
 from paircost.pricing.book import PriceBook
+from paircost.runner.client_check import ClientStart, start_clients
 from paircost.runner.preflight.arms import checked_routes, resolve_arm
 from paircost.runner.preflight.clients import client_versions, missing_tools
 from paircost.runner.preflight.gate_proof import Proof, gate_fault
 from paircost.runner.preflight.locking import checked_lock, refuse_other_clients
 from paircost.runner.preflight.prover import describe_fault
 from paircost.runner.preflight.screening import screen
+from paircost.runner.preflight.upstreams import refuse_unreachable
 from paircost.runner.progress import Note, logged
 from paircost.runner.resources import open_resources
 from paircost.runner.scheduling.forecast import Forecast, forecast
@@ -31,6 +33,7 @@ class CheckResult:
     passed: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     forecasts: dict[str, Forecast] = field(default_factory=dict)
+    starts: list[ClientStart] = field(default_factory=list)
 
     @contextmanager
     def trying(self) -> Iterator[None]:
@@ -46,6 +49,7 @@ async def check_plan(loaded: LoadedPlan, prior: TrialFrame | None, note: Note) -
     locked = checked_lock(loaded, {})
     lock = locked or make_lock(loaded, {})
     result = CheckResult(passed=[f"The plan is valid, and {'matches its lock' if locked else 'not yet locked'}."])
+    versions = dict[str, str]()
     with result.trying():
         versions = client_versions(loaded)
         refuse_other_clients(lock.clients, versions)
@@ -64,8 +68,16 @@ async def check_plan(loaded: LoadedPlan, prior: TrialFrame | None, note: Note) -
         for name in loaded.plan.arms:
             with result.trying():
                 resolve_arm(loaded, name, resources.snapshots)
+        if not result.faults:
+            with result.trying():
+                logged(note)("Starting each arm's client.")
+                result.starts = await start_clients(loaded, lock, resources, versions)
+            result.faults += [f"arms.{start.trial.arm}: {start.fault}" for start in result.starts if start.fault]
+        for name, arm in loaded.plan.arms.items():
             with result.trying():
                 checked_routes(loaded, name)
+            with result.trying():
+                await refuse_unreachable(name, arm)
         for workload in loaded.tasks:
             if missing := missing_tools(loaded, workload):
                 result.faults += missing
