@@ -50,13 +50,13 @@ def run(
 
 def run_and_report(plan: Path, options: "RunOptions") -> None:
     from paircost.cli.progress import ProgressDisplay
-    from paircost.plan.loading import load_plan
     from paircost.report.registration import register
     from paircost.report.render.terminal import print_report
     from paircost.runner.experiment import Experiment
     from paircost.runner.interrupts import INTERRUPTED, run_until_interrupted
+    from paircost.runner.preflight.installs import load_installed
 
-    experiment = Experiment(load_plan(plan), options)
+    experiment = Experiment(load_installed(plan), options)
     folder = experiment.folder
     try:
         with ProgressDisplay(options.rehearse) as display:
@@ -156,8 +156,9 @@ def grind(
     from paircost.record.folder import ResultsFolder
     from paircost.report.documents.grind import GrindReport
     from paircost.runner.interrupts import INTERRUPTED, run_until_interrupted
+    from paircost.runner.preflight.installs import load_installed
 
-    loaded = load_plan(plan)
+    loaded = load_plan(plan) if status else load_installed(plan)
     folder = ResultsFolder(out or (loaded.new_rehearsal() if rehearse and not status else loaded.default_grind))
     if status:
         if not folder.holds_grind():

@@ -11,7 +11,7 @@ from pathlib import Path
 from paircost.errors import BadInputError
 from paircost.util.file_trees import copy_tree, remove
 from paircost.util.files import NOT_CONTENT, digest, walk
-from paircost.util.git import git, head_commit
+from paircost.util.git import GitError, git, head_commit
 from paircost.util.timestamps import later_changes_will_show, signature
 
 _EDITABLE_INSTALL = re.compile(r"site-packages/(__editable__[^/]*\.py|[^/]+\.(pth|egg-link))$")
@@ -94,6 +94,19 @@ def _add_history_up_to_head(original: Path, copy: Path) -> None:
     branch = git(original, "symbolic-ref", "--quiet", "--short", "HEAD", allow=(0, 1)).strip() or "main"
     git(copy, "init", "--quiet", "--template=", f"--initial-branch={branch}")
     refs = f"+HEAD:refs/heads/{branch}"  # tags that point into this history follow by themselves
-    git(copy, "fetch", "--quiet", "--update-head-ok", "--update-shallow", "--no-write-fetch-head", str(original), refs)
+    options = ("--quiet", "--update-head-ok", "--update-shallow", "--no-write-fetch-head")
+    try:
+        git(copy, "fetch", *options, str(original), refs, env={"GIT_NO_LAZY_FETCH": "1"})
+    except GitError:  # a partial clone lacks the files of earlier commits
+        _add_head_alone(original, copy)
     git(copy, "reset", "--quiet")
     remove(copy / ".git" / "logs")  # they name the original
+
+
+def _add_head_alone(original: Path, copy: Path) -> None:
+    commit, objects = head_commit(original), git(original, "rev-parse", "--git-path", "objects").removesuffix("\n")
+    (copy / ".git" / "shallow").write_text(f"{commit}\n")
+    borrowed = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": str(original / objects)}
+    present = git(copy, "rev-list", "--objects", "--missing=allow-any", commit, env=borrowed)
+    git(copy, "pack-objects", "--quiet", ".git/objects/pack/pack", env=borrowed, stdin=present)
+    git(copy, "update-ref", "HEAD", commit)
