@@ -11,11 +11,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
+from typing import TypeVar
 
 from paircost.errors import BadInputError
 from paircost.plan.background import TaskService, task_service
 from paircost.plan.commands import Invocation, fill, invocation, texts_in
 from paircost.plan.fields import MOST_PAIRS, Command
+from paircost.plan.harbor import HarborTask
 from paircost.plan.schema import Gate, Workload
 from paircost.plan.shell import PLACEHOLDER
 from paircost.tabular.rows import read_rows
@@ -27,6 +29,17 @@ from paircost.workloads.builtin.catalogue import BUILTINS, GIT
 LONGEST_PROMPT_BYTES = 120_000  # Linux passes at most 128 KiB in one variable or argument
 _YES, _NO = ("true", "yes", "1"), ("false", "no", "0", "")
 _OWN_KEYS = {"builtin", "pairs", "variants", "repeats"}
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class ImageSource:
+    """Where a task's image comes from."""
+
+    name: str  # the image's own, or the path of its Dockerfile from the plan
+    dockerfile: Path | None = None
+    locked_paths: tuple[Path, ...] = ()  # while these match the lock, it is not built again
 
 
 @dataclass(frozen=True)
@@ -47,6 +60,8 @@ class Task:
     guards_tests: bool = True  # not under a lock in format 1
     tree_check: Invocation | None = None  # in a grind
     services: Sequence[TaskService] = ()
+    image: ImageSource | None = None
+    harbor: HarborTask | None = None  # its tests are the `oracle`
 
     @property
     def judges(self) -> list[Invocation]:
@@ -61,7 +76,8 @@ class Task:
     def hidden_paths(self) -> list[Path]:
         """What the agent must never see."""
         solution = self.solution.scripts if isinstance(self.solution, Invocation) else [self.solution]
-        return [path for path in (self.oracle, self.statement, *solution, *self.gate_scripts) if path]
+        settings = [*(self.image.locked_paths if self.image else ()), self.harbor and self.harbor.settings]
+        return [path for path in (self.oracle, self.statement, *solution, *self.gate_scripts, *settings) if path]
 
 
 def load_tasks(name: str, workload: Workload, folder: Path, seed: int, *, format_1: bool = False) -> list[Task]:
@@ -70,14 +86,19 @@ def load_tasks(name: str, workload: Workload, folder: Path, seed: int, *, format
         return [make_task(key, workload, folder, name, {}, format_1=format_1)]
     rows = _read_pool(key, folder / workload.tasks)
     _refuse_misspelt_placeholders(key, workload, [*rows[0], *(["statement"] if workload.statement else [])])
+    chosen = sampled(key, workload, {row["task"]: row for row in rows}, seed)
+    return [make_task(key, workload, folder, task_id, row, format_1=format_1) for task_id, row in chosen.items()]
+
+
+def sampled(key: str, workload: Workload, pool: dict[str, T], seed: int) -> dict[str, T]:
+    """Return the workload's `sample` of a pool, or all of it."""
     if workload.sample:
-        if workload.sample > len(rows):
-            raise BadInputError(f"{key}.sample: {workload.sample} is more than the pool's {len(rows)} tasks.")
-        rows.sort(key=lambda row: seeded_rank(seed, row["task"]))
-        del rows[workload.sample :]
-    if len(rows) * (workload.repeats or 1) > MOST_PAIRS:
+        if workload.sample > len(pool):
+            raise BadInputError(f"{key}.sample: {workload.sample} is more than the pool's {len(pool)} tasks.")
+        pool = {task: pool[task] for task in sorted(pool, key=lambda task: seeded_rank(seed, task))[: workload.sample]}
+    if len(pool) * (workload.repeats or 1) > MOST_PAIRS:
         raise BadInputError(f"{key}: a workload has at most {MOST_PAIRS:,} pairs. Draw a `sample`.")
-    return [make_task(key, workload, folder, row["task"], row, format_1=format_1) for row in rows]
+    return pool
 
 
 def seeded_rank(seed: int, task_id: str) -> bytes:
@@ -144,7 +165,7 @@ def make_task(key: str, workload: Workload, folder: Path, task_id: str, row: dic
         for name, relative in (("fixture", workload.fixture), ("oracle", workload.oracle))
     )
     statement = existing(f"{key}.statement", folder, fill(workload.statement, row)) if workload.statement else None
-    texts = row | ({"statement": _read_statement(key, statement)} if statement else {})
+    texts = row | ({"statement": read_text(f"{key}.statement", statement)} if statement else {})
     prompts = [fill(prompt, texts) for prompt in (workload.prompt, *workload.follow_ups)]
     if any(len(prompt.encode()) > LONGEST_PROMPT_BYTES for prompt in prompts):
         raise BadInputError(f"{key}.prompt: over {LONGEST_PROMPT_BYTES:,} bytes. Put long material in the fixture.")
@@ -165,7 +186,20 @@ def make_task(key: str, workload: Workload, folder: Path, task_id: str, row: dic
         guards_tests=not format_1,
         services=[task_service(each, folder, row, (fixture, oracle)) for each in workload.services],
         passes_untouched=_passes_untouched(key, workload.passes_untouched, row),
+        image=_image(key, workload, folder, row),
     )
+
+
+def _image(key: str, workload: Workload, folder: Path, row: dict[str, str]) -> ImageSource | None:
+    if workload.exclude or workload.skills_for is not None:
+        raise BadInputError(f"{key}: `exclude` and `skills_for` belong to `harbor`.")
+    if workload.image and workload.dockerfile:
+        raise BadInputError(f"{key}: give `image` or `dockerfile`, not both.")
+    if workload.dockerfile is None:
+        return ImageSource(fill(workload.image, row)) if workload.image else None
+    if not (path := existing(f"{key}.dockerfile", folder, fill(workload.dockerfile, row))).is_file():
+        raise BadInputError(f"{key}.dockerfile: {path} must be a file.")
+    return ImageSource(os.path.relpath(path, folder), path, (path,))
 
 
 def _passes_untouched(key: str, stated: bool | str, row: dict[str, str]) -> bool:
@@ -176,11 +210,11 @@ def _passes_untouched(key: str, stated: bool | str, row: dict[str, str]) -> bool
     return value in _YES
 
 
-def _read_statement(key: str, path: Path) -> str:
+def read_text(key: str, path: Path) -> str:
     with suppress(UnicodeDecodeError):
         if (text := path.read_text(encoding="utf-8-sig").strip()) and "\0" not in text:
             return text
-    raise BadInputError(f"{key}.statement: {path} must hold text, saved as UTF-8.")
+    raise BadInputError(f"{key}: {path} must hold text, saved as UTF-8.")
 
 
 def _solution(

@@ -1,7 +1,9 @@
 """Carrying out trials on this machine: run the agent, write down what it did and cost, and judge it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 
 from paircost.agents import AGENTS
 from paircost.agents.base import LaunchContext, ResolvedArm
@@ -18,6 +20,7 @@ from paircost.runner.fingerprint import digest_of, starting_texts
 from paircost.runner.local.arm_proof import ArmProof
 from paircost.runner.local.arm_setup import arm_in_place
 from paircost.runner.local.freeze import LocalFreeze
+from paircost.runner.local.image_trials import trial_setting
 from paircost.runner.requests import RunSettings, TrialOutput, TrialRequest
 from paircost.runner.validity import (
     Fault,
@@ -30,6 +33,8 @@ from paircost.runner.validity import (
 from paircost.trial.agent_run import AgentRun, run_agent
 from paircost.trial.delivery.decision import delivery, within_deliver
 from paircost.trial.gates import score_trial
+from paircost.trial.harbor.environment import HarborEnvironment
+from paircost.trial.harbor.scoring import score_environment
 from paircost.trial.last_line import claim_in, tail_of
 from paircost.trial.resources import TrialResources
 from paircost.trial.workspace.workspace import Workspace
@@ -43,6 +48,13 @@ class ReadyArm:
     resolved: ResolvedArm
     routes: Routes
     proof: ArmProof
+
+    def with_skills(self, skills: Sequence[Path]) -> "ReadyArm":
+        """Return the arm with a task's own skills besides its own."""
+        if not skills:
+            return self
+        proof = replace(self.proof, own=[*self.proof.own, *(f"skill:{skill.name}" for skill in skills)])
+        return replace(self, resolved=replace(self.resolved, skills=[*self.resolved.skills, *skills]), proof=proof)
 
 
 @dataclass(frozen=True)
@@ -65,7 +77,11 @@ class LocalExecutor:
         trial, task, resources = request.trial, request.task, self.resources
         arm, folder = self.arms[trial.arm], self.folder.trial(trial.id)
         routes, extra_env = self._routes_and_env(request)
-        async with resources.workspace(trial.id, task, request.tree) as workspace:
+        async with (
+            resources.workspace(trial.id, task, request.tree) as workspace,
+            trial_setting(resources, task, workspace, trial.arm, self._resolved_arms) as setting,
+        ):
+            arm = arm.with_skills(setting.skills)
             if request.handover:
                 extra_env |= await in_thread(request.handover.lay_out, workspace)
             session = TrialSession(trial.id, routes, self._call_rules(arm.resolved.arm, trial), folder.transcript)
@@ -76,13 +92,16 @@ class LocalExecutor:
             folder.path.mkdir(parents=True)
             self.save(trial)
             async with arm_in_place(launch_context, workspace, folder, self.meter.url) as setup:
-                ran = await run_agent(resources, self.meter, setup.context, workspace, folder, task, extra_env)
+                ran = await run_agent(setting.resources, self.meter, setup.context, workspace, folder, task, extra_env)
             trial.ended_on_error = await self.meter.forwarder.blame_for_ending(session)
             _record_outcome(trial, session, ran, arm.proof, folder)
             _choose_cost(trial, session, arm.resolved.arm)
             texts = starting_texts(session, task.prompts[0], resources.scratch)
             trial.fingerprint = {part: digest_of(text) for part, text in texts.items()}
-            await resources.save_changes(workspace, folder, within_deliver(task))
+            if setting.harbor and not workspace.disk.filled:
+                await workspace.unless_it_fills_the_disk(setting.harbor.save(folder))
+            if not setting.harbor or workspace.disk.filled:
+                await resources.save_changes(workspace, folder, within_deliver(task))
             await setup.record(trial, ran.log)
             if workspace.disk.filled and trial.ending != "stopped":
                 trial.ending = "filled_disk"
@@ -92,13 +111,17 @@ class LocalExecutor:
                 machine_fault(workspace, ran),
                 fault_in_set_up(ran, folder, arm_has_answered=request.arm_has_answered),
                 _call_fault(request, arm, session, ran, folder),
-                self._arm_fault(trial, session, ran),
+                self._arm_fault(trial, arm.proof, session, ran),
             )
             faults, score = [fault for fault in found if fault], None
             if not faults:
-                faults, score = await score_or_fault(resources, task, workspace, folder, trial.id)
+                faults, score = await score_or_fault(resources, task, workspace, folder, trial.id, setting.harbor)
             filled_disk = workspace.disk.filled if score and not score.success else None
         return TrialOutput(trial, session.calls, session.stop, ran.prompts_sent, texts, faults, score, filled_disk)
+
+    @cached_property
+    def _resolved_arms(self) -> dict[str, ResolvedArm]:
+        return {name: arm.resolved for name, arm in self.arms.items()}
 
     def _call_rules(self, arm: Arm, trial: Trial) -> CallRules:
         limits, by_ledger = self.resources.limits, arm.cost_basis == "ledger" and trial.ledger is not None
@@ -114,12 +137,12 @@ class LocalExecutor:
             return lease.applied_to(routes), lease.env | env
         return routes, env
 
-    def _arm_fault(self, trial: Trial, session: TrialSession, ran: AgentRun) -> Fault | None:
+    def _arm_fault(self, trial: Trial, proof: ArmProof, session: TrialSession, ran: AgentRun) -> Fault | None:
         frozen = self.settings.clients.get(trial.arm)
         if ran.log.version and frozen and ran.log.version != frozen:
             detail = f"The client ran as version {ran.log.version}, and {frozen} was frozen."
             return Fault(InvalidReason.DRIFT, detail, FreezeBrokenError)
-        if mismatches := list(self.arms[trial.arm].proof.mismatches(session, ran.log)):
+        if mismatches := list(proof.mismatches(session, ran.log)):
             return Fault(InvalidReason.ARM_UNRESOLVED, f"This was not the declared arm: {'; '.join(mismatches)}.")
         return None
 
@@ -176,12 +199,22 @@ def machine_fault(workspace: Workspace, ran: AgentRun) -> Fault | None:
 
 
 async def score_or_fault(
-    resources: TrialResources, task: Task, workspace: Workspace, folder: TrialFolder, trial_id: str
+    resources: TrialResources,
+    task: Task,
+    workspace: Workspace,
+    folder: TrialFolder,
+    trial_id: str,
+    harbor: HarborEnvironment | None = None,
 ) -> tuple[list[Fault], Score | None]:
     """Return a trial's score, or a fault if it failed for want of room that something else took."""
     disk, score = workspace.disk, None
     if not disk.filled:
-        score = await workspace.unless_it_fills_the_disk(score_trial(resources, task, workspace, folder, trial_id))
+        scoring = (
+            score_environment(harbor, folder, trial_id)
+            if harbor
+            else score_trial(resources, task, workspace, folder, trial_id)
+        )
+        score = await workspace.unless_it_fills_the_disk(scoring)
     if score and score.success:
         return [], score
     if disk.filled:

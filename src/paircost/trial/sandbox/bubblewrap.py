@@ -28,12 +28,12 @@ from paircost.util.file_trees import remove
 from paircost.util.threads import in_thread
 
 _log = logging.getLogger(__name__)
-_LAUNCHER = Path(__file__).with_name("launcher.py")
-_CONTROL_INSIDE = "/.paircost"
+_LAUNCHERS = ("launcher", "shared_launcher")
+CONTROL_INSIDE = "/.paircost"
 _PROXY_PORT = 61080  # above the ports that the kernel hands out, and the same in every trial
 _AS_NOBODY = ("--uid", "65534", "--gid", "65534")
-_ISOLATION = (
-    *("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
+ISOLATION = (
+    *("--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
     *("--cap-drop", "ALL", "--die-with-parent", "--new-session", "--as-pid-1"),
 )
 
@@ -55,15 +55,20 @@ class Bubblewrap(RealSandbox):
         "A container must allow them too."
     )
 
-    @asynccontextmanager
-    async def _enclose(self, spec: SandboxSpec, view: View, egress: Egress) -> AsyncIterator[Confinement]:
+    def ports(self, spec: SandboxSpec, egress: Egress) -> tuple[dict[int, ProtocolFactory], dict[str, str]]:
+        """Return what serves each port of a sandbox's loopback, and the variables that name its proxy."""
         services = {port: egress.pipe_to(place) for port, place in self.hosts.loopback_ports.items()}
         if spec.meter:
             services[urlsplit(spec.meter.url).port or 0] = spec.meter.server
         proxy_port = next(port for port in count(_PROXY_PORT) if port not in services)
         services[proxy_port] = egress.proxy()
+        return services, egress.variables(proxy_port)
+
+    @asynccontextmanager
+    async def _enclose(self, spec: SandboxSpec, view: View, egress: Egress) -> AsyncIterator[Confinement]:
+        services, env = self.ports(spec, egress)
         # Root is the only user in its namespace, and tar fails when it cannot give files to their old owners.
-        env = egress.variables(proxy_port) | ({"TAR_OPTIONS": "--no-same-owner"} if os.getuid() == 0 else {})
+        env |= {"TAR_OPTIONS": "--no-same-owner"} if os.getuid() == 0 else {}
         folder = self._unused.pop() if self._unused else await in_thread(self._new_folder)
         async with temporary_folder(spec.writable, folder / "tmp") as own_tmp:
             own_tmp.mkdir()
@@ -86,9 +91,8 @@ class Bubblewrap(RealSandbox):
         control = Path(tempfile.mkdtemp(prefix="sandbox-", dir=self.scratch), "control")
         control.mkdir()
         (control / "empty").touch()
-        py_compile.compile(
-            str(_LAUNCHER), str(control / "launcher.pyc"), doraise=True
-        )  # or each command would compile it
+        for module in _LAUNCHERS:  # or each command would compile them
+            py_compile.compile(str(Path(__file__).with_name(f"{module}.py")), f"{control}/{module}.pyc", doraise=True)
         return control.parent
 
 
@@ -143,12 +147,12 @@ class Namespaces(Confinement):
             *mount_arguments(self.view, str(own_tmp), f"{control}/empty"),
             "--ro-bind",
             str(control),
-            _CONTROL_INSIDE,
+            CONTROL_INSIDE,
         ]
-        launcher = [sys.executable, "-I", "-S", f"{_CONTROL_INSIDE}/launcher.pyc", f"{_CONTROL_INSIDE}/socket"]
+        launcher = [sys.executable, "-I", "-S", f"{CONTROL_INSIDE}/launcher.pyc", f"{CONTROL_INSIDE}/socket"]
         ports = ",".join(map(str, self.services))
         start = ["--remount-ro", "/", "--chdir", str(job.cwd), "--", *launcher, ports, *job.argv]
-        return [self.bwrap, *_ISOLATION, *self.options, *mounts, *start]
+        return [self.bwrap, "--unshare-user", *ISOLATION, *self.options, *mounts, *start]
 
 
 class _LauncherConnection:

@@ -32,8 +32,9 @@ class Egress:
     """Serves one sandbox's connections to the outside, and notes the hosts that it refused."""
 
     def __init__(self, rules: HostRules, folder: Path) -> None:
-        self._rules, self._folder = rules, folder
+        self.rules, self._folder = rules, folder
         self.refused: set[str] = set()
+        self.unreachable: set[str] = set()  # allowed, but the connection failed
         self._connections: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> Self:
@@ -49,7 +50,7 @@ class Egress:
         url = f"http://127.0.0.1:{proxy_port}"
         upper = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": ",".join([*LOOPBACK_NAMES, "::1", "0.0.0.0"])}
         # With this, some versions of Node print a warning that the model would pay to read. So only where it helps.
-        node = {"NODE_USE_ENV_PROXY": "1"} if self._rules.allowed else {}
+        node = {"NODE_USE_ENV_PROXY": "1"} if self.rules.allowed else {}
         return upper | {name.lower(): value for name, value in upper.items()} | node
 
     def proxy(self) -> ProtocolFactory:
@@ -91,6 +92,8 @@ class Egress:
             _reply(writer, "403 Forbidden", f"The sandbox does not allow {refusal}.")
             return
         except OSError:
+            if len(self.unreachable) < MOST_REFUSED_HOSTS:
+                self.unreachable.add(as_entry(target))
             _reply(writer, "502 Bad Gateway", f"{target} cannot be reached.")
             return
         if tunnel:
@@ -101,13 +104,13 @@ class Egress:
 
     async def _open(self, target: Place, scheme: str) -> Streams:
         """Connect to an allowed host, at the very address that was checked. A refused one is not even looked up."""
-        if not self._rules.allows(target):
+        if not self.rules.allows(target):
             raise self._refusal(as_entry(target))
         async with asyncio.timeout(_CONNECT_TIMEOUT_S):
             if outer_proxy := proxy_for(f"{scheme}://{target}"):
                 return await _tunnel_through(outer_proxy, target)
             found = await asyncio.get_running_loop().getaddrinfo(target.host, target.port, type=socket.SOCK_STREAM)
-            addresses = [str(each[4][0]) for each in found if self._rules.allows_address(target, str(each[4][0]))]
+            addresses = [str(each[4][0]) for each in found if self.rules.allows_address(target, str(each[4][0]))]
             if not addresses:
                 raise self._refusal(str(target))
             for address in addresses[:-1]:

@@ -13,8 +13,8 @@ import posix
 import sys
 
 
-def main() -> int:
-    socket_path, ports, *argv = sys.argv[1:]
+def connect(socket_path: str, ports: str) -> _socket.socket | None:
+    """Hand the runner its ports. Return the connection to it, once it says to start."""
     _signal.signal(_signal.SIGINT, _signal.SIG_DFL)  # with no handler, no signal from inside reaches process 1
     runner = _socket.socket(_socket.AF_UNIX)
     runner.connect(socket_path)
@@ -25,7 +25,12 @@ def main() -> int:
         descriptor = listener.fileno().to_bytes(4, sys.byteorder)
         runner.sendmsg([b"L"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor)])
         listener.close()
-    if not runner.recv(1):
+    return runner if runner.recv(1) else None
+
+
+def main() -> int:
+    socket_path, ports, *argv = sys.argv[1:]
+    if (runner := connect(socket_path, ports)) is None:
         return 126
     if not argv:
         sys.path.insert(0, socket_path.rpartition("/")[0])

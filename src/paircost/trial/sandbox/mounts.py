@@ -17,6 +17,8 @@ _OCTAL_ESCAPE = re.compile(rb"\\([0-7]{3})")
 def mount_arguments(view: View, own_tmp: str, empty_file: str) -> list[str]:
     """Return the arguments that build a view. A hidden folder looks empty, and so does a hidden file."""
     arguments = ["--dev", "/dev", "--proc", "/proc", "--bind", own_tmp, TMP, "--tmpfs", "/var/tmp"]
+    if os.geteuid() == 0:  # the kernel lets root change its settings, even with no privileges
+        arguments += ["--ro-bind", "/proc/sys", "/proc/sys", "--ro-bind-try", *["/proc/sysrq-trigger"] * 2]
     in_tmp = (f"{TMP}/{name}" for name in view.used_in_tmp)
     blank = [folder for folder in in_tmp if folder not in view.rules and folder not in view.links]
     for folder in blank:

@@ -67,7 +67,7 @@ class RequiredPaths:
             for step in self._chain(path):
                 if "node_modules" in step.parts or os.access(real, os.X_OK):
                     self._add_installation_around(step.parent)
-            if self._is_new("program", real) and (interpreter := _interpreter(real)):
+            if self._is_new("program", real) and (interpreter := interpreter_of(real)):
                 self.add_program(interpreter)
         return real
 
@@ -117,7 +117,7 @@ class RequiredPaths:
         return new
 
 
-def _interpreter(script: Path) -> Path | None:
+def interpreter_of(script: Path) -> Path | None:
     try:
         with script.open("rb") as file:
             head = os.fsdecode(file.read(1024))

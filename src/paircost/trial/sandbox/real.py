@@ -25,12 +25,12 @@ class RealSandbox(Sandbox, ABC):
         self.executable = executable
         self.hosts = hosts
         self.scratch = scratch
-        self._views = ViewBuilder(self.system, [*hidden, scratch, scratch.parent])  # other runs' scratch lies beside it
+        self.views = ViewBuilder(self.system, [*hidden, scratch, scratch.parent])  # other runs' scratch lies beside it
 
     @asynccontextmanager
     async def confine(self, spec: SandboxSpec) -> AsyncIterator[Confinement]:
         self.hosts.keep_metered(spec.upstreams)
-        view = await in_thread(lambda: self._views.view(spec))
+        view = await in_thread(lambda: self.views.view(spec))
         async with (
             Egress(self.hosts, spec.writable) as egress,
             self._enclose(spec, view, egress) as confinement,

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import marshal
 import os
-import py_compile
 import signal
 import socket
 from collections.abc import Awaitable, Callable
@@ -15,10 +14,8 @@ from typing import Any, Protocol
 
 from paircost.trial.process.commands import Command, Exit, Supervisors, no_time_limit, wait_for_answer
 from paircost.trial.sandbox.base import Confinement, SecondsLeft
-from paircost.util.threads import in_thread
 
 _log = logging.getLogger(__name__)
-_SHARED_LAUNCHER = Path(__file__).with_name("shared_launcher.py")
 
 
 class _Launchable(Protocol):
@@ -71,8 +68,6 @@ class SharedNamespaces(Confinement):
 
         async def run() -> Exit:
             errors.unlink(missing_ok=True)
-            if not (compiled := self.inner.folder / "control/shared_launcher.pyc").exists():
-                await in_thread(lambda: py_compile.compile(str(_SHARED_LAUNCHER), str(compiled), doraise=True))
             return await self.inner.launch(
                 job, lambda confined: supervisors.run(confined, no_time_limit, stop), self._launcher.set_result
             )

@@ -9,9 +9,11 @@ import os
 import select
 import signal
 import socket
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 _Processes = dict[int, tuple[int, int]]  # the parent and the session of each
+_Spawn = Callable[[list[str], dict[str, str], str, Sequence[int]], int]
 
 
 class _Running:
@@ -21,7 +23,15 @@ class _Running:
         self.channel, self.before, self.stopped = channel, before, False
 
 
-def serve(connection: int) -> None:
+def _spawn(argv: list[str], env: dict[str, str], folder: str, streams: Sequence[int]) -> int:
+    os.chdir(folder)
+    os.putenv("PATH", env.get("PATH", os.defpath))  # the program is looked for on the caller's
+    actions = [(os.POSIX_SPAWN_DUP2, descriptor, number) for number, descriptor in enumerate(streams)]
+    ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
+    return os.posix_spawnp(argv[0], argv, env, file_actions=actions, setsid=True, setsigdef=ignored_by_python)
+
+
+def serve(connection: int, spawn: _Spawn = _spawn) -> None:
     """Run commands until the runner goes."""
     runner, running = socket.socket(fileno=connection), dict[int, _Running]()
     woken, waker = os.pipe()
@@ -41,23 +51,18 @@ def serve(connection: int) -> None:
         if connection in ready:
             if not (descriptors := socket.recv_fds(runner, 1, 5)[1]):
                 return
-            _start(running, *descriptors)
+            _start(spawn, running, *descriptors)
 
 
-def _start(running: dict[int, _Running], channel: int, request: int, *streams: int) -> None:
+def _start(spawn: _Spawn, running: dict[int, _Running], channel: int, request: int, *streams: int) -> None:
     for descriptor in (channel, request, *streams):
         os.set_inheritable(descriptor, False)
     with os.fdopen(request, "rb") as file:
         argv, env, folder, leave_running = marshal.load(file)
     try:
-        before = None if leave_running else _processes()
-        os.chdir(folder)
-        os.putenv("PATH", env.get("PATH", os.defpath))  # the program is looked for on the caller's
-        actions = [(os.POSIX_SPAWN_DUP2, descriptor, number) for number, descriptor in enumerate(streams)]
-        ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
+        before = None if leave_running else processes()
         env["PWD"] = folder  # as bubblewrap sets it
-        pid = os.posix_spawnp(argv[0], argv, env, file_actions=actions, setsid=True, setsigdef=ignored_by_python)
-        running[pid] = _Running(channel, before)
+        running[spawn(argv, env, folder, streams)] = _Running(channel, before)
     except (OSError, ValueError) as error:
         _report(channel, f"fault {error}")
     finally:
@@ -90,7 +95,7 @@ def _kill_newcomers(spared: set[int], spared_sessions: set[int]) -> None:
 
     killed = True
     while killed:
-        alive, killed = _processes(), False
+        alive, killed = processes(), False
         for pid in alive:
             with suppress(OSError):
                 if not is_spared(pid):
@@ -98,7 +103,7 @@ def _kill_newcomers(spared: set[int], spared_sessions: set[int]) -> None:
                     killed = True
 
 
-def _processes() -> _Processes:
+def processes() -> _Processes:
     """Return the sandbox's live processes, but for this one."""
     found = {}
     for name in os.listdir("/proc"):  # noqa: PTH208

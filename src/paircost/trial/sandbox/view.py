@@ -69,21 +69,21 @@ class ViewBuilder:
         # A repository around an installed package is a toolchain, such as pyenv or Homebrew.
         repositories = _repositories(path for path in hidden if _PACKAGE_FOLDERS.isdisjoint(path.parts))
         private = [*hidden, *homes, *repositories, *map(Path, _SHARED_BY_ALL)]
-        self._private = {os.path.realpath(path) for path in private}
+        self.private = {os.path.realpath(path) for path in private}
         self._system = [Path(folder).resolve() for folder in system]
-        self._common = RequiredPaths(self._system, self._private)
+        self._common = RequiredPaths(self._system, self.private)
         for folder in (*map(Path, system), *toolchain_folders()):
             self._common.add(folder)
         self._common.add_program(Path(sys.executable))
         for searched in search_path():
-            if os.path.realpath(searched) not in self._private:
+            if os.path.realpath(searched) not in self.private:
                 self._common.add_search_folder(Path(searched))
         self._secrets = {*_credentials(self._common.paths), *_closed_to_others(_SETTINGS.resolve())}
         self._secrets.add(os.path.realpath(SOURCES))  # the built-in workloads' answers are installed with paircost
         self._wanted_view_for = lru_cache(_CACHED_RULE_SETS)(self._wanted_view)
 
     def view(self, spec: SandboxSpec) -> View:
-        wanted, way = self._wanted_view_for(tuple(spec.readable)), RequiredPaths(self._system, self._private)
+        wanted, way = self._wanted_view_for(tuple(spec.readable)), RequiredPaths(self._system, self.private)
         writable = str(way.trace(spec.writable))
         rules = _effective(wanted.rules | {writable: Access.WRITE})
         links, passages = wanted.links | way.links, sorted({*wanted.passages, *way.passages})
@@ -98,10 +98,10 @@ class ViewBuilder:
 
         On one path, hiding beats what a program is thought to need, and a path that is named beats hiding.
         """
-        own = RequiredPaths(self._system, self._private)
+        own = RequiredPaths(self._system, self.private)
         named = [real for real in map(own.add_program, readable) if real]
         wanted = dict.fromkeys(map(str, self._common.paths | own.paths), Access.READ)
-        secrets = [*self._private, *self._secrets, *_credentials(own.paths - self._common.paths - set(named))]
+        secrets = [*self.private, *self._secrets, *_credentials(own.paths - self._common.paths - set(named))]
         wanted |= dict.fromkeys(secrets, Access.HIDE)
         wanted |= dict.fromkeys(map(str, named), Access.READ)
         shown: dict[str, Access] = {path: access for path, access in wanted.items() if access is Access.READ}

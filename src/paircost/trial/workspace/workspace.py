@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from paircost.agents.git_identity import GIT_SETTINGS
+from paircost.images.store import Image
 from paircost.record.folder import TrialFolder
 from paircost.trial.sandbox.temporary import link_to_temporary
 from paircost.trial.sandbox.toolchains import Toolchains
@@ -33,9 +34,12 @@ class Workspace:
         self.copy = copy or WorkingCopy(root, Source(fixture))
         self._toolchains = toolchains or Toolchains()
         self.disk = DiskUse(root, fixture)
+        self.image: Image | None = None  # in which its commands run
 
     def environment(self) -> dict[str, str]:
         """Return the variables of a trial's commands. All that they inherit from the user is where to find programs."""
+        if self.image:
+            return self._environment_in(self.image)
         return self._toolchains.variables | {
             "HOME": str(self.home),
             "TMPDIR": f"{self.root}/{TEMPORARY}",
@@ -44,6 +48,17 @@ class Workspace:
             "GIT_CEILING_DIRECTORIES": str(self.root),
             "GIT_CONFIG_SYSTEM": str(self._git_settings),
         }
+
+    def _environment_in(self, image: Image) -> dict[str, str]:
+        """Return the image's variables. Its own home stays, with its tools, so each client is told of the fresh one."""
+        clients = {
+            "IS_SANDBOX": "1",  # or Claude Code refuses to work as root
+            "GEMINI_CLI_HOME": str(self.home),
+            "OPENCODE_CONFIG_DIR": f"{self.home}/.config/opencode",
+        }
+        has_settings = image.locate("/etc/gitconfig").exists()
+        git = {"GIT_CONFIG_SYSTEM": str(self._git_settings)} if self.fixture and not has_settings else {}
+        return {"LANG": "C.UTF-8", "TERM": "dumb", "TMPDIR": "/tmp"} | git | image.env | clients
 
     def create(self) -> None:
         """Bring the folders to their starting state, whatever they held."""

@@ -1,0 +1,1 @@
+"""Container images: getting them from the user's builder, and keeping them unpacked."""

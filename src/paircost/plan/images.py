@@ -1,0 +1,95 @@
+"""The digests that a lock gives a plan's images. Each image is built or pulled when it is first needed."""
+
+import logging
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from paircost.errors import BadInputError
+from paircost.images.builder import Builder, find_builder, installed_builder
+from paircost.images.store import ImageStore
+from paircost.plan.loading import LoadedPlan
+from paircost.plan.tasks import ImageSource
+from paircost.util.files import NOT_CONTENT, walk
+
+_log = logging.getLogger(__name__)
+_NONE: Mapping[str, str] = {}
+_BASE = re.compile(r"(?im)^\s*FROM\s+(?:--\S+\s+)*([^\s$]+)(?!\S)")
+
+
+def image_digests(
+    loaded: LoadedPlan,
+    files: Mapping[str, str],
+    locked_files: Mapping[str, str] = _NONE,
+    locked: Mapping[str, str] = _NONE,
+) -> dict[str, str]:
+    """Return each image's digest by its name. A build is not repeatable, so an unchanged one keeps its `locked` one."""
+    store, digests = ImageStore(), {}
+    for source in dict.fromkeys(task.image for tasks in loaded.tasks.values() for task in tasks if task.image):
+        if loaded.plan.design.sandbox == "none":
+            raise BadInputError('design.sandbox: a task with an image runs in the sandbox, so it cannot be "none".')
+        unchanged = all(files[name] == locked_files.get(name) for name in map(loaded.shown, source.locked_paths))
+        earlier = locked.get(source.name) if unchanged else None
+        if source.dockerfile:
+            digests[source.name] = _still_here(store, earlier) or _built(store, source, source.dockerfile, loaded)
+        else:
+            digests[source.name] = _named(store, source.name, earlier)
+    return digests
+
+
+def _still_here(store: ImageStore, digest: str | None) -> str | None:
+    if digest is None or store.get(digest):
+        return digest
+    if (builder := installed_builder()) and (image_id := builder.image_id(store.builder_id(digest))):
+        return store.take_from(builder, image_id)
+    return None
+
+
+def _named(store: ImageStore, name: str, locked: str | None) -> str:
+    if (builder := installed_builder()) and (image_id := builder.image_id(name)):
+        return store.take_from(builder, image_id)
+    if digest := _still_here(store, locked):
+        return digest
+    builder = find_builder()
+    if name.startswith("localhost/"):
+        raise BadInputError(f"{builder.name} has no image {name}. Build it, or choose a builder with PAIRCOST_BUILDER.")
+    _announce(f"Pulling {name} with {builder.name}.")
+    return store.take_from(builder, builder.pull(name))
+
+
+def _built(store: ImageStore, source: ImageSource, dockerfile: Path, loaded: LoadedPlan) -> str:
+    builder, left_out = find_builder(), _private_in(dockerfile.parent, loaded, source)
+    if digest := store.recall(_recipe(builder, dockerfile, left_out)):
+        return digest
+    _announce(f"Building {source.name} with {builder.name}.")
+    patterns = [re.sub(r"([\\*?\[!#])", r"\\\1", name) for name in left_out]
+    digest = store.take_from(builder, builder.build(dockerfile, patterns))
+    store.remember(_recipe(builder, dockerfile, left_out), digest)  # now that it has the bases
+    return digest
+
+
+def _private_in(context: Path, loaded: LoadedPlan, source: ImageSource) -> list[str]:
+    """Return what a `COPY .` must not put in an agent's reach. A repository's history may hold the answers."""
+    own = [loaded.path, loaded.lock_path, loaded.registration_path, loaded.default_results.parent, loaded.rehearsals]
+    shown = {*source.locked_paths, *loaded.fixtures}
+    private = [path for path in (*own, *loaded.private_paths) if path not in shown and context in path.parents]
+    names = sorted({str(path.relative_to(context)) for path in private})
+    return [*names, ".git"] if names else []
+
+
+def _recipe(builder: Builder, dockerfile: Path, left_out: list[str]) -> str:
+    """Return a text that changes with anything that the build starts from."""
+    inside = tuple(f"{name}/" for name in left_out)
+    files = [
+        (name, status.st_mode, status.st_size, status.st_ctime_ns)
+        for name, status in walk(dockerfile.parent, NOT_CONTENT)
+        if not f"{name}/".startswith(inside) and not (dockerfile.parent / name).is_dir()
+    ]
+    bases = [builder.image_id(name) for name in _BASE.findall(dockerfile.read_text(errors="replace"))]
+    return repr((dockerfile, bases, files))
+
+
+def _announce(message: str) -> None:
+    _log.info("%s", message)
+    print(message, file=sys.stderr)

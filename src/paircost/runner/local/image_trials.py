@@ -1,0 +1,74 @@
+"""Fitting an arm to a task's image: its client's settings, and which of the image's skills it finds there."""
+
+import shutil
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from paircost.agents import AGENTS
+from paircost.agents.base import ResolvedArm
+from paircost.images.store import SKILL_FILE, Image
+from paircost.plan.harbor import HarborTask
+from paircost.plan.tasks import Task
+from paircost.trial.harbor.environment import HarborEnvironment, harbor_environment
+from paircost.trial.resources import TrialResources
+from paircost.trial.sandbox.image import ImageSandbox
+from paircost.trial.workspace.workspace import Workspace
+
+_INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")  # clients are set up by which of these a project has
+
+
+@dataclass(frozen=True)
+class TrialSetting:
+    """Where one trial's agent runs."""
+
+    resources: TrialResources
+    harbor: HarborEnvironment | None = None
+    skills: tuple[Path, ...] = ()  # the task's own, which the arm's client is to load
+
+
+@asynccontextmanager
+async def trial_setting(
+    resources: TrialResources, task: Task, workspace: Workspace, name: str, arms: dict[str, ResolvedArm]
+) -> AsyncIterator[TrialSetting]:
+    """Yield the setting for the arm of that name. An image keeps no skill that is an arm's treatment."""
+    resources = resources.for_task(task)
+    if not isinstance(sandbox := resources.sandbox, ImageSandbox):
+        yield TrialSetting(resources)
+        return
+    treatments = _skill_names(tuple(path for arm in arms.values() for path in (*arm.skills, *arm.plugins)))
+    if (harbor := task.harbor) is None:
+        yield TrialSetting(replace(resources, sandbox=replace(sandbox, without_skills=treatments)))
+        return
+    own = _own_skills(harbor, sandbox.image)
+    gets_them = bool(harbor.skills_dir) if harbor.skills_for is None else name in harbor.skills_for
+    removed = treatments | (set() if gets_them else own.keys())
+    given = [
+        path for skill, path in own.items() if skill not in removed and "skills" in AGENTS[arms[name].arm.agent].accepts
+    ]
+    resources = replace(resources, sandbox=replace(sandbox, without_skills=removed))
+    async with harbor_environment(resources, task, workspace) as environment:
+        _copy_instructions(sandbox.image, environment.workdir, workspace.work)
+        yield TrialSetting(replace(resources, sandbox=environment), environment, tuple(given))
+
+
+@cache
+def _skill_names(folders: Iterable[Path]) -> frozenset[str]:
+    return frozenset(found.parent.name for folder in folders for found in folder.rglob(SKILL_FILE))
+
+
+def _own_skills(harbor: HarborTask, image: Image) -> dict[str, Path]:
+    """Return one copy in the image of each skill that comes with the task."""
+    declared = harbor.skills_dir and Path(harbor.skills_dir)
+    paths = map(Path, image.skills)
+    return {
+        path.name: image.locate(str(path)) for path in paths if path.name in harbor.skills or path.parent == declared
+    }
+
+
+def _copy_instructions(image: Image, workdir: str, work: Path) -> None:
+    for name in _INSTRUCTION_FILES:
+        if (found := image.locate(f"{workdir}/{name}")).is_file() and not (work / name).exists():
+            shutil.copy2(found, work / name)
