@@ -1,10 +1,9 @@
 """Fitting an arm to a task's image: its client's settings, and which of the image's skills it finds there."""
 
-import shutil
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from paircost.agents import AGENTS
@@ -16,8 +15,7 @@ from paircost.trial.harbor.environment import HarborEnvironment, harbor_environm
 from paircost.trial.resources import TrialResources
 from paircost.trial.sandbox.image import ImageSandbox
 from paircost.trial.workspace.workspace import Workspace
-
-_INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")  # clients are set up by which of these a project has
+from paircost.util.threads import in_thread
 
 
 @dataclass(frozen=True)
@@ -48,9 +46,10 @@ async def trial_setting(
     given = [
         path for skill, path in own.items() if skill not in removed and "skills" in AGENTS[arms[name].arm.agent].accepts
     ]
-    resources = replace(resources, sandbox=replace(sandbox, without_skills=removed))
+    resources = replace(resources, sandbox=(sandbox := replace(sandbox, without_skills=removed)))
     async with harbor_environment(resources, task, workspace) as environment:
-        _copy_instructions(sandbox.image, environment.workdir, workspace.work)
+        await in_thread(partial(environment.work_folder.mirror_client_files, sandbox.removed_skills))
+        environment.work_folder.removed = arms[name].arm.remove
         yield TrialSetting(replace(resources, sandbox=environment), environment, tuple(given))
 
 
@@ -66,9 +65,3 @@ def _own_skills(harbor: HarborTask, image: Image) -> dict[str, Path]:
     return {
         path.name: image.locate(str(path)) for path in paths if path.name in harbor.skills or path.parent == declared
     }
-
-
-def _copy_instructions(image: Image, workdir: str, work: Path) -> None:
-    for name in _INSTRUCTION_FILES:
-        if (found := image.locate(f"{workdir}/{name}")).is_file() and not (work / name).exists():
-            shutil.copy2(found, work / name)

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from paircost.errors import BadInputError
@@ -15,6 +15,7 @@ from paircost.plan.tasks import Task
 from paircost.record.folder import TrialFolder
 from paircost.trial.harbor.hosts import TaskHosts
 from paircost.trial.harbor.saved_layer import save_layer
+from paircost.trial.harbor.work_folder import WorkFolder
 from paircost.trial.last_line import tail_of
 from paircost.trial.process.commands import Command, Exit, countdown
 from paircost.trial.resources import TrialResources
@@ -48,6 +49,10 @@ class HarborEnvironment(Sandbox):
     def workdir(self) -> str:
         return self.harbor.workdir or self.sandbox.image.workdir
 
+    @cached_property
+    def work_folder(self) -> WorkFolder:
+        return WorkFolder(self.sandbox.image, self.workdir, self.workspace.work)
+
     @asynccontextmanager
     async def confine(self, spec: SandboxSpec) -> AsyncIterator[ImageConfinement]:
         yield await self.started(spec)
@@ -60,10 +65,8 @@ class HarborEnvironment(Sandbox):
         self._open = confinement = await self.stack.enter_async_context(self.sandbox.confine(spec))
         confinement.leave_running, confinement.aliases = True, {str(self.workspace.work): self.workdir}
         changes = LayerChanges()
-        changes.make_folders(
-            [*_LOG_FOLDERS, *([] if self.sandbox.image.locate(self.workdir).exists() else [self.workdir])]
-        )
-        changes.copy(self.workspace.work, self.workdir)
+        changes.make_folders(_LOG_FOLDERS)
+        await in_thread(partial(self.work_folder.add_changes, changes))
         await confinement.change(changes)
         self._enter(confinement, self.harbor.agent)
         await self._start_entrypoint(confinement)

@@ -30,8 +30,8 @@ class LayerChanges:
             entry.type, entry.mode = tarfile.DIRTYPE, 0o1777
 
     def copy(self, source: Path, place: str) -> None:
-        """Copy a folder's content into a folder of the image, last of all."""
-        self._copies += [(path, f"{place}/{path.name}") for path in sorted(source.iterdir())]
+        """Copy a file, or a folder with its content, last of all."""
+        self._copies.append((source, place))
 
     def save(self, path: Path) -> None:
         def as_roots(entry: tarfile.TarInfo) -> tarfile.TarInfo:
