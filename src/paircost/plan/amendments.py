@@ -53,6 +53,9 @@ def differences(locked: Lock, current: Lock) -> list[str]:
             changes.append(f"{name}: {'now' if name in current.files else 'no longer'} used")
         elif locked.files[name] != current.files[name]:
             changes.append(f"{name}: its content changed")
+    for name in sorted(locked.images.keys() & current.images.keys()):
+        if locked.images[name] != current.images[name]:
+            changes.append(f"the image {name}: {locked.images[name][:19]} → {current.images[name][:19]}")
     return changes
 
 

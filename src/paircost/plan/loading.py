@@ -12,6 +12,7 @@ from paircost.plan.client_settings import ClientSettings, NamedFiles, client_set
 from paircost.plan.commands import Invocation, invocation
 from paircost.plan.defaults import CURRENT_VERSION, version_at, with_defaults
 from paircost.plan.fields import Command
+from paircost.plan.harbor_pool import load_harbor
 from paircost.plan.imports import SCRIPT_SUFFIXES, with_all_imports
 from paircost.plan.schema import Plan
 from paircost.plan.secret_files import secret_files
@@ -274,7 +275,9 @@ def _with_tasks(path: Path, plan: Plan, defaults_version: int) -> LoadedPlan:
     workloads, tasks, seed = dict(plan.workloads), {}, plan.design.seed
     format_1 = defaults_version == 1
     for name, declared in plan.workloads.items():
-        if declared.builtin is None:
+        if declared.harbor:
+            workloads[name], tasks[name] = load_harbor(name, plan, path.parent)
+        elif declared.builtin is None:
             tasks[name] = load_tasks(name, declared, path.parent, seed, format_1=format_1)
         else:
             workloads[name], tasks[name] = load_builtin(name, declared, path.parent, seed, format_1=format_1)

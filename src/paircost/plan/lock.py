@@ -11,6 +11,7 @@ from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer,
 
 from paircost.errors import BadInputError, refuse_unknown_format
 from paircost.plan.defaults import version_in, with_defaults
+from paircost.plan.images import image_digests
 from paircost.plan.loading import LoadedPlan
 from paircost.plan.public_lock import Json, as_lock_data, hash_of, new_salt, public_form
 from paircost.plan.schema import Plan
@@ -49,6 +50,7 @@ class Lock(BaseModel):
     judges: dict[str, str]  # for each workload, a digest of its gates, their scripts, its oracles and `deliver`
     prices: dict[str, PriceCard]
     clients: dict[str, str]
+    images: dict[str, str] = {}  # each one's digest, by its name or its Dockerfile
     amendments: list[Amendment] = []
     earlier_versions: list[Json] = []  # the public form before each amendment, since no run need have recorded it
     _as_read: Json | None = None
@@ -99,6 +101,7 @@ def make_lock(loaded: LoadedPlan, clients: Mapping[str, str], earlier: Lock | No
         judges={name: _judging_digest(loaded, name, files) for name in loaded.tasks},
         prices=_prices(loaded.plan, kept, locked_at.date()),
         clients=dict(clients),
+        images=image_digests(loaded, files, earlier.files, earlier.images) if earlier else image_digests(loaded, files),
         amendments=earlier.amendments if earlier else [],
         earlier_versions=earlier.earlier_versions if earlier else [],
     ).sealed()

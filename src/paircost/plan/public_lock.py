@@ -85,6 +85,7 @@ def as_lock_data(public: Json) -> Json:
     return public | {
         "plan": _known(public["plan"], _PUBLIC_PLAN),
         "files": {"a fixture, oracle, script or treatment": public["files"]} if public["files"] else {},
+        "images": {"withheld": public["images"]} if public.get("images") else {},
         "amendments": [amendment | {"changes": []} for amendment in public["amendments"]],
     }
 

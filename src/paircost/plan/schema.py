@@ -157,11 +157,18 @@ class Workload(PlanTable):
     tasks: Text | None = None
     sample: Annotated[Count, Field(ge=1)] | None = None
     repeats: Annotated[Count, Field(ge=1)] | None = None
+    image: Text | None = None
+    dockerfile: Text | None = None
+    harbor: Text | None = None  # a Harbor task, or a folder of them
+    exclude: list[Text] = []  # patterns for the names of Harbor tasks to leave out
+    skills_for: list[str] | None = None  # the arms that get the skills that come with a Harbor task
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
         if self.builtin is None and self.variants:
             raise ValueError("`variants` belongs to a `builtin`")
+        if self.harbor:  # its other keys are checked as its tasks are read
+            return self
         if self.builtin is None and not (self.prompt and self.gates):
             raise ValueError(f"`{'gates' if self.prompt else 'prompt'}` is required, unless it names a `builtin`")
         size, pool = ("`sample`", "`tasks`") if self.builtin is None else ("`variants`", "`variants`")

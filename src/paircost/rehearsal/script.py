@@ -33,10 +33,13 @@ class Script:
 
     steps: tuple[str | ToolCall, ...] = ()
     answer: str = "Done."
+    exploration: tuple[str, ...] = _EXPLORATION
 
     def after_looking_around(self, seed: str) -> "Script":
         """Return the script with a seeded number of exploring commands first, so that costs vary."""
-        return Script((*_EXPLORATION[: random.Random(seed).randint(1, len(_EXPLORATION))], *self.steps), self.answer)
+        return Script(
+            (*self.exploration[: random.Random(seed).randint(1, len(self.exploration))], *self.steps), self.answer
+        )
 
 
 def script_for(changes: Mapping[str, str], changed_files: Path, answer: str) -> Script:

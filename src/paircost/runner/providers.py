@@ -18,6 +18,7 @@ from paircost.runner.gateway.tenants import Leases
 from paircost.runner.pairs import Pair
 from paircost.runner.preflight.arms import checked_routes, declared_routes
 from paircost.runner.shared_cap import SharedCap
+from paircost.trial.harbor.rehearsal import solution_script
 from paircost.trial.resources import TrialResources
 from paircost.trial.sandbox import is_installed
 from paircost.trial.solution import solved
@@ -127,6 +128,8 @@ class ScriptPlayer:
 
     async def _write_script(self, pair: Pair, arm: str) -> Script:
         task, tree = pair.task, pair.grind_try.tree if pair.grind_try else None
+        if task.harbor:
+            return solution_script(self._resources, task)
         if task.solution is None:
             return Script()
         async with solved(self._resources, task, tree, arm) as (_workspace, folder, changes):

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
@@ -24,6 +25,8 @@ from paircost.runner.providers import choose_provider
 from paircost.runner.state import open_run_state
 from paircost.trial.delivery.decision import within_deliver
 from paircost.trial.gates import score_trial
+from paircost.trial.harbor.saved_layer import why_not_scored_again
+from paircost.trial.harbor.scoring import score_saved_layer
 from paircost.trial.workspace.changes import Changes, refuse_lost_work
 from paircost.trial.workspace.scratch import scratch_folder
 from paircost.util.files import walk
@@ -63,6 +66,10 @@ async def rescore(folder: ResultsFolder, plan: Path | None, only_unscored: bool,
     jobs = list(filter(None, wanted))
     if left_out := len(wanted) - len(jobs):
         logged(note)(f"Not scored again, because the task is no longer in the plan: {pluralize(left_out, 'trial')}.")
+    reasons = {job.trial_id: why_not_scored_again(folder.trial(job.trial_id)) for job in jobs}
+    for reason, count in Counter(filter(None, reasons.values())).items():
+        logged(note)(f"Not scored again, because {reason}: {pluralize(count, 'trial')}.")
+    jobs = [job for job in jobs if not reasons[job.trial_id]]
     sandboxed = choose_provider(rehearsal=last.rehearsal).wants_sandbox(loaded)
     async with AsyncExitStack() as stack:
         run_state = await stack.enter_async_context(open_run_state(loaded, lock, folder, sandboxed=sandboxed))
@@ -71,8 +78,12 @@ async def rescore(folder: ResultsFolder, plan: Path | None, only_unscored: bool,
 
         async def score_again(job: Rescored) -> None:
             root = job.place / job.trial_id if job.place and job.place in places else job.trial_id
-            async with resources.workspace(root, job.task) as workspace:
-                score = await score_trial(resources, job.task, workspace, folder.trial(job.trial_id), job.trial_id)
+            kept = folder.trial(job.trial_id)
+            if job.task.harbor:
+                score = await score_saved_layer(resources, job.task, kept, job.trial_id)
+            else:
+                async with resources.workspace(root, job.task) as workspace:
+                    score = await score_trial(resources, job.task, workspace, kept, job.trial_id)
             score.start_id, job.success = start.id, score.success
             run_state.store.save(score)
 
@@ -123,6 +134,7 @@ def _to_score(
     """Yield each trial to score again, or None for one whose task is no longer in the plan."""
     tasks = {(workload, task.id): task for workload, listed in loaded.tasks.items() for task in listed}
     files_then = {start.id: start.lock["files"] for start in recording.starts}
+    images_then = {start.id: start.lock.get("images", {}) for start in recording.starts}
     for each in recording.each_trial():
         attempt, before = each.attempt, each.score.success if each.score else None
         if attempt.invalid_reason or attempt.role == "smoke" or (only_unscored and before is not None):
@@ -135,6 +147,9 @@ def _to_score(
         fixture = task.fixture and loaded.shown(task.fixture)
         if fixture and files_then[attempt.start_id].get(fixture) != lock.files[fixture]:
             raise BadInputError(f"{fixture} is not the fixture that the trials changed, so they cannot be rebuilt.")
+        image = task.image.name if task.harbor and task.image else None
+        if image and images_then[attempt.start_id].get(image) != lock.images[image]:
+            raise BadInputError(f"{image} is not the image that the trials changed, so they cannot be rebuilt.")
         if not _is_whole(kept := folder.trial(each.trial.id)):
             raise BadInputError(f"{kept.path} has lost its changes or its answer, so it cannot be scored again.")
         refuse_lost_work(kept, within_deliver(task))

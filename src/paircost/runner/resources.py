@@ -23,10 +23,11 @@ def hidden_from_trials(loaded: LoadedPlan, results: Path) -> list[Path]:
 async def open_resources(
     loaded: LoadedPlan, lock: Lock, results: Path, *, sandboxed: bool
 ) -> AsyncIterator[TrialResources]:
-    hidden = hidden_from_trials(loaded, results) if sandboxed else None
+    hidden = hidden_from_trials(loaded, results) if sandboxed or lock.images else None
     digests = {path: lock.files[loaded.shown(path)] for path in loaded.frozen_paths}
     with scratch_folder() as scratch:
         async with resources_in(scratch, loaded, digests, hidden) as resources:
+            resources.images.digests |= lock.images
             yield resources
 
 

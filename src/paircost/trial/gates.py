@@ -94,11 +94,11 @@ def _add_oracle_and_answer(resources: TrialResources, task: Task, workspace: Wor
 async def _run_chain(
     resources: TrialResources, task: Task, workspace: Workspace, folder: TrialFolder, trial_id: str, every_gate: bool
 ) -> Score:
-    answer = workspace.root / folder.answer.name
+    resources, answer = resources.for_task(task), workspace.root / folder.answer.name
     named_files = [path for gate in task.gates.values() for path in gate.files]
     score = Score(trial_id=trial_id, success=True, gates=[])
     readable = [*task.gate_scripts, *named_files, *task.dependencies]
-    if resources.sandbox.confines:
+    if resources.sandbox.confines and not task.image:
         readable += _programs(task, workspace)
     services = Services(resources, task, workspace)
     async with services.confined(SandboxSpec(workspace.root, readable)) as confinement:
@@ -153,9 +153,10 @@ def _judge(gate: Invocation, ended: Exit, workspace: Workspace, path: str) -> _V
         return None, f"exit {CANNOT_JUDGE}: the gate could not judge", None
     if ended.start_fault or ended.code in _SHELL_COULD_NOT_START:
         for program in gate.programs:
-            if not _runnable(program, workspace.work, path):
+            in_image = workspace.image and workspace.image.has_program(program)
+            if not (in_image or _runnable(program, workspace.work, "" if workspace.image else path)):
                 # Or an agent could escape a failure by deleting the script that would have found it.
-                if workspace.fixture and _runnable(program, workspace.fixture, path):
+                if workspace.fixture and _runnable(program, workspace.fixture, ""):
                     return False, f"the work broke or removed {program}", None
                 return None, f"{program} could not start", program
     return None if ended.start_fault else ended.code == 0, ended.start_fault, None

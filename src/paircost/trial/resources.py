@@ -1,8 +1,8 @@
 """What all the trials of a run share."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from paircost.plan.tasks import Task
 from paircost.record.folder import TrialFolder
 from paircost.trial.process.commands import Supervisors
 from paircost.trial.sandbox.base import Sandbox
+from paircost.trial.sandbox.image import Images, ImageSandbox
 from paircost.trial.sandbox.toolchains import Toolchains
 from paircost.trial.workspace.changes import Changes
 from paircost.trial.workspace.disks import DiskUse
@@ -34,6 +35,17 @@ class TrialResources:
     pool: WorkspacePool = field(default_factory=WorkspacePool)
     toolchains: Toolchains = field(default_factory=Toolchains)
     disk_users: set[DiskUse] = field(default_factory=set)  # the trials under way
+    images: Images = field(default_factory=Images)
+    needless_hosts: set[Hashable] = field(default_factory=set)  # Harbor tests, each with hosts that they pass without
+
+    def for_task(self, task: Task) -> "TrialResources":
+        """Return the resources with the sandbox of the task's image, if it has one, and with its own time limits."""
+        if task.image is None or isinstance(self.sandbox, ImageSandbox):
+            return self
+        limits = self.limits.model_copy(update=task.harbor.time_limits if task.harbor else {})
+        return replace(
+            self, limits=limits, sandbox=self.images.sandbox(task.image.name, self.sandbox, self.supervisors)
+        )
 
     @asynccontextmanager
     async def workspace(
@@ -53,6 +65,7 @@ class TrialResources:
             source = Source(tree) if tree else self.pool.fixed_source(kind, fixture)
             toolchains = self.toolchains.with_dependencies(task.dependencies)
             workspace = Workspace(root, fixture, self.pool.take(kind, source, root), toolchains)
+            workspace.image = self.images.image(task.image.name, task.harbor) if task.image else None
             workspace.create()
             return workspace
 
@@ -64,7 +77,7 @@ class TrialResources:
                 yield workspace
             finally:
                 self.disk_users.remove(workspace.disk)
-            keep = keep and self.sandbox.ends_all_processes and not workspace.disk.filled
+            keep = keep and self.sandbox.ends_all_processes and not task.image and not workspace.disk.filled
             kept = keep and self.pool.keep(kind, workspace.copy)  # not after an error: a process may be alive
         finally:
             if not kept:

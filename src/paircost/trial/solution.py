@@ -2,7 +2,8 @@
 
 import secrets
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from paircost.errors import BadInputError
@@ -12,7 +13,7 @@ from paircost.record.folder import TrialFolder
 from paircost.trial.last_line import tail_of
 from paircost.trial.process.commands import Command, countdown
 from paircost.trial.resources import TrialResources
-from paircost.trial.sandbox.base import Confinement
+from paircost.trial.sandbox.base import Confinement, SandboxSpec
 from paircost.trial.workspace.changes import Changes
 from paircost.trial.workspace.workspace import Workspace
 from paircost.util.file_trees import overlay_tree, remove
@@ -38,10 +39,20 @@ async def solved(
                 env = workspace.environment() | solution.env | {"PAIRCOST_ARM": rehearsed_arm}
                 label = f"The solution of the task {task.id}"
                 job = Command(solution.argv, workspace.work, env, folder.answer, folder.stderr, label, task.prompts)
-                ended = await Confinement().run(resources.supervisors, job, countdown(resources.limits.trial_timeout_s))
+                async with _place_to_solve(resources, task, workspace, solution) as place:
+                    job = replace(job, env=env | place.env)
+                    ended = await place.run(resources.supervisors, job, countdown(resources.limits.trial_timeout_s))
                 if ended.code != 0:
                     how = "timed out" if ended.timed_out else f"failed (exit {ended.code})"
                     raise BadInputError(f"{label} {how}. {ended.start_fault or tail_of(folder.stderr, 500)}".strip())
             yield workspace, folder, await resources.save_changes(workspace, folder)
     finally:
         remove(folder.path)
+
+
+def _place_to_solve(
+    resources: TrialResources, task: Task, workspace: Workspace, solution: Invocation
+) -> AbstractAsyncContextManager[Confinement]:
+    """A solution is the user's own code, and is confined only where it needs the task's image."""
+    spec = SandboxSpec(workspace.root, [*solution.scripts, *solution.files, *task.dependencies])
+    return resources.for_task(task).sandbox.confine(spec) if task.image else nullcontext(Confinement())

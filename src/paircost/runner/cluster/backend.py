@@ -80,6 +80,8 @@ class ClusterBackend:
     async def gate_fault(self, run_state: RunState, proof: Proof) -> GateFault | None:
         """Prove a task's gates on a worker. The solution runs here, so that no worker holds it."""
         task, solved = proof.task, None
+        if task.harbor:
+            return await self._fault_on_workers(run_state, proof)
         if task.solution:
             with suppress(BadInputError):  # `references_for` says so
                 solved = await solve_for_workers(run_state.resources, task)
@@ -214,7 +216,9 @@ async def references_for(run_state: RunState, settings: RunSettings, note: Note)
         task = run_state.loaded.tasks[workload][0]
         proof = Proof(replace(task, solution=None, passes_untouched=True), runs=1)
         try:
-            if task.solution:
+            if task.harbor:
+                proof = Proof(task, runs=1)
+            elif task.solution:
                 good = replace(proof, solved=await solve_for_workers(run_state.resources, task))
                 if fault := await gate_fault(run_state.resources, good):
                     raise BadInputError(f"Its solution does not pass here. {fault.message}")

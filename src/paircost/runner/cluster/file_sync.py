@@ -8,7 +8,9 @@ from functools import lru_cache
 from pathlib import Path
 from stat import S_ISDIR
 
+from paircost.plan.tasks import Task
 from paircost.runner.cluster.file_transfer import pack, send, send_once
+from paircost.runner.cluster.image_sync import ImageSync
 from paircost.runner.cluster.path_mirror import PathMirror
 from paircost.runner.cluster.rpc import RpcChannel
 from paircost.runner.cluster.worker_service import WorkerService
@@ -47,6 +49,13 @@ class FileSync:
         self._latest_tree: Path | None = None
         self._latest_signatures: dict[str, tuple[int, ...]] = {}
         self._sending = asyncio.Lock()
+        self._images = ImageSync(channel, mirror.root / "image.tar", archives.run_state)
+
+    async def provide_environment(self, task: Task) -> None:
+        """Send a task's image. A Harbor task's solution goes too, since it can run only beside its tests."""
+        await self._images.provide(task)
+        if task.harbor and isinstance(task.solution, Path):
+            await self.provide([task.solution])
 
     async def provide(self, paths: Iterable[Path | None], installed: Iterable[Path] = ()) -> None:
         """Send the paths that the worker lacks, and have it check them and the `installed` ones against the lock."""

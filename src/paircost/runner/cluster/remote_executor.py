@@ -96,6 +96,7 @@ class RemoteExecutor:
         async with self._naming_the_worker(), AsyncExitStack() as stack:
             check_scripts = task.tree_check.scripts if task.tree_check else []
             await file_sync.provide([None if request.tree else task.fixture, task.oracle, *check_scripts])
+            await file_sync.provide_environment(task)
             if request.tree:
                 await stack.enter_async_context(file_sync.tree(request.tree))
                 request = replace(request, tree=mirror.of(request.tree))
@@ -115,6 +116,7 @@ class RemoteExecutor:
         task, mirror, file_sync = proof.task, self._mirror, self._file_sync(archives)
         async with AsyncExitStack() as stack:
             await file_sync.provide([task.fixture, task.oracle, *task.gate_scripts], task.dependencies)
+            await file_sync.provide_environment(task)
             if proof.solved:
                 await stack.enter_async_context(file_sync.temporary_copy(proof.solved))
             moved = Proof(mirror.task(task), proof.runs, solved=proof.solved and mirror.of(proof.solved))
@@ -146,6 +148,7 @@ def _gates_need(moved: LoadedPlan) -> list[str]:
         word
         for tasks in moved.tasks.values()
         for task in tasks
+        if not task.image
         for gate in task.gates.values()
         for word in (*gate.programs, *map(str, gate.files))
         if Path(word) not in gate.scripts and (word.startswith("/") or "/" not in word)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Self
 
 from paircost.errors import BadInputError
+from paircost.images.store import ImageStore
 from paircost.meter.pricer import CallPricer
 from paircost.plan.loading import LoadedPlan
 from paircost.plan.tasks import Task
@@ -108,6 +109,16 @@ class WorkerService:
 
         await in_thread(check)
         self._digests |= digests
+
+    async def use_image(self, name: str, digest: str, archive: Path | None) -> bool:
+        """Return whether this machine has the image. An `archive` of it is unpacked first."""
+        if archive:
+            unpacked = await in_thread(ImageStore().unpack, archive)
+            await self.remove(archive)
+            if unpacked != digest:
+                raise BadInputError(f"The image {name} differs from the lock.")
+        self._resources.images.digests[name] = digest
+        return ImageStore().get(digest) is not None
 
     async def prove(self, proof: Proof) -> GateFault | None:
         return await gate_fault(self._resources, proof)

@@ -16,6 +16,7 @@ from paircost.record.folder import TrialFolder
 from paircost.record.rows import Score
 from paircost.trial.delivery.decision import delivery
 from paircost.trial.gates import gate_summary, gate_summary_line, score_trial
+from paircost.trial.harbor.scoring import judged_in_image
 from paircost.trial.last_line import tail_of
 from paircost.trial.resources import TrialResources
 from paircost.trial.solution import solved
@@ -49,6 +50,7 @@ class Proof:
     runs: int = 2
     tree: Path | None = None  # in a grind, it takes the fixture's place
     solved: Path | None = None  # the solution's work, if that was done on another machine
+    with_solution: bool = True  # for a Harbor task, whose solution also shows which hosts its tests need
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ class _Judgement:
 async def gate_fault(resources: TrialResources, proof: Proof) -> GateFault | None:
     """Run a proof, and return the first fault that it finds."""
     task, untouched = proof.task, replace(proof, task=replace(proof.task, solution=None), solved=None)
+    if task.harbor:
+        untouched = replace(proof, with_solution=False)
     judged = await _judge_repeatedly(resources, untouched)
     fault = _fault_in(judged, "the untouched fixture", expected=None if task.passes_untouched else False)
     if not fault and (task.solution or proof.solved):
@@ -118,13 +122,14 @@ async def _what_the_machine_lacks(resources: TrialResources, untouched: Proof, j
             f"No program in a workspace can run, because $TMPDIR ({resources.scratch.parent}) is mounted noexec. "
             "Point TMPDIR at another disk."
         )
-    gates = untouched.task.gates
+    gates, image = untouched.task.gates, untouched.task.image
+    find_program = resources.images.image(image.name).has_program if image else shutil.which
     words = [word for gate in gates.values() for command in gate.commands for word in command.words]
     for name, gate in gates.items():
         for program in () if _CHOOSES_ITS_PROGRAMS.search(" ".join(gate.argv[1:])) else gate.programs:
             # One that the gates name twice may be built by one command and run by the next.
             is_installed_program = "/" not in program or (program[0] == "/" and words.count(program) < 2)
-            if is_installed_program and not shutil.which(program):
+            if is_installed_program and not find_program(program):
                 return _not_installed(name, program)
     if untouched.runs > 1 and len(judged.score.gates) < len(gates) and not judged.score.gates[-1].timed_out:
         judged = await _judge(resources, untouched, every_gate=True)
@@ -157,6 +162,10 @@ async def _judge_repeatedly(resources: TrialResources, proof: Proof) -> list[_Ju
 
 async def _judge(resources: TrialResources, proof: Proof, *, every_gate: bool = False) -> _Judgement:
     task = proof.task
+    if task.harbor:
+        async with judged_in_image(resources, task, solved=proof.with_solution) as (score, folder, trouble):
+            said = f"{trouble} {gate_summary_line(folder, score)}".strip()
+            return _Judgement(score, said, None, [], gate_summary(folder, score, 2000))
     async with _work(resources, proof) as (workspace, folder):
         score = await score_trial(resources, task, workspace, folder, workspace.root.name, every_gate=every_gate)
         missing = _not_found_by_a_gate(task, folder, score)

@@ -78,4 +78,17 @@ def describe_fault(loaded: LoadedPlan, workload: str, task: Task, fault: GateFau
 
 
 def _proof_key(task: Task, tree: Path | None) -> int:
-    return hash(repr((tree, task.fixture, task.oracle, task.gates, task.solution, task.deliver, task.passes_untouched)))
+    return hash(
+        repr(
+            (
+                tree,
+                task.image,
+                task.fixture,
+                task.oracle,
+                task.gates,
+                task.solution,
+                task.deliver,
+                task.passes_untouched,
+            )
+        )
+    )
