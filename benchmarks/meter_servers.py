@@ -62,6 +62,10 @@ async def provider():
         asked, pieces, kind = await request.read(), replies[request.path], "text/event-stream"
         if b"deliver:whole" in asked:
             pieces = [b"".join(pieces)]
+        elif b"deliver:paced-anew" in asked:
+            pieces = events(
+                next(api for api, path in PATHS.items() if path == request.path), f"{len(asked)} more words "
+            )
         elif b"deliver:long-stream" in asked:
             pieces = events("anthropic", "x" * (LONG_REPLY_BYTES // (EVENTS - 5)))
         elif b"deliver:long-plain" in asked:
@@ -95,7 +99,7 @@ async def relay(upstream):
         await serve(handle)
 
 
-async def meter(upstream, record):
+async def meter(upstream, record, transcript=None):
     """As in a run: list prices, a cap and the SQLite record. Each line of input ends a trial and starts another."""
     from datetime import date
 
@@ -114,9 +118,8 @@ async def meter(upstream, record):
         async with running_meter(CallPricer(prices, LocalCallLog(Budget(Decimal(10**6)), store.save))) as running:
             print(running.url, flush=True)
             while True:
-                running.connect(
-                    line := TrialSession("trial", dict.fromkeys(DEFAULT_UPSTREAMS, Route(upstream, KEY, ("KEY",))))
-                )
+                routes = dict.fromkeys(DEFAULT_UPSTREAMS, Route(upstream, KEY, ("KEY",)))
+                running.connect(line := TrialSession("trial", routes, transcript=transcript and Path(transcript)))
                 print(line.key, flush=True)
                 await asyncio.to_thread(input)
                 await running.disconnect(line, 10)
