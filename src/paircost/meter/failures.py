@@ -32,6 +32,9 @@ _STATUS_OF_KIND = {
     "context_length_exceeded": 400,
     "invalid_prompt": 400,
     "invalid_request_error": 400,
+    "throttlingException": 429,
+    "serviceUnavailableException": 503,
+    "validationException": 400,
 }
 
 
@@ -59,6 +62,11 @@ class Failure:
         return self.status in _BUSY
 
     @property
+    def may_be_expiry(self) -> bool:
+        """Whether newer credentials might be accepted. AWS answers 403 to old ones."""
+        return self.status == 401 or (self.status == 403 and "expired" in self.message)
+
+    @property
     def may_be_misaddressed(self) -> bool:
         """Whether a wrong address could give it. Only a provider says that it is overloaded, or how long to wait."""
         return self.kind == "outage" and self.status != 529 and self.retry_after_s is None
@@ -79,6 +87,8 @@ def failure_of_reply(route: Route, status: int, body: str, quoted: str, headers:
     """Classify an error reply. `quoted` is as much of its `body` as a message may hold."""
     answered = f"{route.upstream} answered {status}: {quoted}"
     wait_s = _stated_wait_s(headers, body)
+    if headers.get("x-amzn-ErrorType", "").startswith("ServiceQuotaExceeded"):  # a rate limit that Bedrock sends as 400
+        return Failure("rate_limit", answered, 429, wait_s)
     # Providers also send a 429 for an empty account. It then gives no wait, and speaks of money and not of a rate.
     cannot_pay = status == 429 and wait_s is None and _ABOUT_MONEY.search(body) and not _ABOUT_RATE.search(body)
     if status in (401, 402) or cannot_pay:
@@ -110,6 +120,8 @@ def failure_to_connect(route: Route, error: BaseException, quoted: str) -> Failu
 
 
 def key_refused(route: Route, answered: str) -> str:
+    if route.cloud and route.signs:
+        return f"The credentials for {route.cloud.name} were refused. {answered}"
     key = f"The key in {route.key_variables[0]}" if route.key and route.key_variables else "The call"
     return f"{key} was refused. {answered}"
 

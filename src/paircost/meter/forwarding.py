@@ -3,15 +3,17 @@
 import asyncio
 import logging
 import random
+from dataclasses import replace
 from itertools import count
 from typing import Literal
 
 import aiohttp
 from aiohttp import web
 
+from paircost.meter.clouds.base import CredentialsError
 from paircost.meter.failures import LONGEST_STATED_WAIT_S, Failure, key_refused
 from paircost.meter.pricer import CallPricer, RefusalError
-from paircost.meter.relay import Relay
+from paircost.meter.relay import Relay, error_reply
 from paircost.meter.request import UpstreamRequest
 from paircost.meter.session import OpenFailure, Stop, TrialSession
 from paircost.record.rows import Blame, Call, CallState
@@ -42,6 +44,8 @@ class Forwarder:
         self, session: TrialSession, request: UpstreamRequest, client: web.BaseRequest
     ) -> web.StreamResponse:
         """Return the reply for the client. Raises RefusalError or SessionClosedError if it may not be sent."""
+        if not request.is_allowed:
+            return error_reply(404, "Only model calls are sent to a cloud.")
         started = session.history.waiting_since()
         relay = await self._try(session, request, client, retry=False)
         if request.free or session.rules.on_errors == "ignore":
@@ -191,7 +195,7 @@ class Forwarder:
                 relay.refuse(reason)
             else:
                 with relay.transcribed(session.transcript):
-                    await relay.send(self._http)
+                    await self._send(relay)
                 if relay.is_empty and not request.free and session.rules.on_errors != "ignore":
                     worked = any(each.state is CallState.COMPLETE and each.path == call.path for each in session.calls)
                     relay.note_empty_reply(worked_before=worked)
@@ -204,6 +208,21 @@ class Forwarder:
             self._have_answered.add(request.route.upstream)
         return relay
 
+    async def _send(self, relay: Relay) -> None:
+        """Send one try. If a cloud says that its credentials have expired, look for new ones and send it once more."""
+        unsigned, route = relay.request, relay.request.route
+        for again in (False, True):
+            try:
+                relay.request = await unsigned.authorized()
+            except CredentialsError as error:
+                raise RefusalError(Stop("refused", str(error))) from None
+            await relay.send(self._http)
+            relay.request = unsigned
+            if again or not (route.cloud and route.signs and relay.failure and relay.failure.may_be_expiry):
+                return
+            await asyncio.to_thread(route.cloud.forget_credentials)
+            relay.failure = relay.call.error = relay.call.status = None
+
     async def _admit(self, session: TrialSession, relay: Relay) -> str | None:
         """Return why this one call is not sent. What ends the whole session is raised."""
         request, call = relay.request, relay.call
@@ -214,6 +233,8 @@ class Forwarder:
         if request.model is None:
             return f"{request.method} {call.path} names no model, so it cannot be priced."
         limits = relay.reader.limits()
+        if region := relay.reader.region():
+            limits = replace(limits, region=region)
         call.requested_model, call.requested_tier = request.model, limits.tier
         await self._pricer.admit(session, call, limits, request.model)
         if relay.client is not None and relay.client.transport is None:

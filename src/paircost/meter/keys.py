@@ -21,6 +21,7 @@ _HOP_BY_HOP = frozenset(
     {"connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer", "transfer-encoding"}
     | {"upgrade", "host", "content-length", "expect", "proxy-authenticate"}
 )
+_OF_A_SIGNATURE = ("x-amz-date", "x-amz-security-token", "x-amz-content-sha256")
 _MORE_THAN_A_WORD = re.compile(r".{16}|\d")
 
 
@@ -28,6 +29,9 @@ def for_upstream(request: web.BaseRequest, trial_key: str, route: Route) -> CIMu
     """Return the client's headers with the real key in place of the trial's, and the tenant's headers added."""
     headers = end_to_end(request.headers)
     used = [name for name in KEY_HEADERS if any(trial_key in value for value in headers.popall(name, []))]
+    if route.cloud:  # a client may have signed with a key of its own making
+        for name in _OF_A_SIGNATURE:
+            headers.popall(name, None)
     for name in used:
         headers.update(_key_header(name, route))
     headers.update(route.headers)
@@ -45,11 +49,12 @@ def for_own_request(route: Route, api: Vendor) -> dict[str, str]:
 def _key_header(name: str, route: Route) -> dict[str, str]:
     if route.key is None:
         return {}
+    if route.cloud:
+        return route.cloud.key_header(route.key_variables[0], route.key)
     return {"Authorization": f"Bearer {route.key}"} if name == "authorization" or route.bearer else {name: route.key}
 
 
-def path_for_upstream(request: web.BaseRequest, trial_key: str, route: Route) -> str:
-    target = request.rel_url.raw_path_qs
+def path_for_upstream(target: str, trial_key: str, route: Route) -> str:
     return re.sub(rf"(?<=[?&]key=){trial_key}", quote(route.key or "", safe=""), target) if "key=" in target else target
 
 
@@ -66,7 +71,7 @@ def end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
 def without_key(text: str, route: Route) -> str:
     """Return the text with the route's key, its tenant's headers and the proxy's password hidden."""
     proxy = proxy_for(route.upstream)
-    return hide(text, (route.key, *route.headers.values(), *(proxy.secrets if proxy else ())))
+    return hide(text, (*route.secrets, *route.headers.values(), *(proxy.secrets if proxy else ())))
 
 
 class KeyMask:
@@ -74,7 +79,7 @@ class KeyMask:
 
     def __init__(self, route: Route) -> None:
         # A reply is the model's work, so a tenant's name, or a stand-in key such as "anything", must stay in it.
-        keys = (route.key, *(value for name, value in route.headers.items() if SECRET_NAME.search(name)))
+        keys = (*route.secrets, *(value for name, value in route.headers.items() if SECRET_NAME.search(name)))
         self._keys = [spelling.encode() for spelling in spellings_of(keys) if _MORE_THAN_A_WORD.search(spelling)]
         self.held = b""  # an ending that may turn out to be the start of a key
         self.found = False

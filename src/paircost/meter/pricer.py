@@ -98,7 +98,10 @@ class CallPricer:
         try:
             tier = billed_tier(reader.tier or call.requested_tier)
             usages = reader.usage(reader.raw_usage, reader.model or requested, tier)
-            call.usage = [replace(usage, model=name_to_price(usage.model, requested)) for usage in usages]
+            call.usage = [
+                replace(usage, model=name_to_price(usage.model, requested), region=reader.region() or usage.region)
+                for usage in usages
+            ]
             call.provider_cost_usd = stated_cost(reader.raw_usage)
         except UnreadableUsageError as error:
             call.state, call.error = CallState.NO_USAGE, f"The reply's usage cannot be priced: {error}."
@@ -189,19 +192,19 @@ def estimated_usage(call: Call, reader: UsageReader, earlier: Sequence[Call], ti
         return []  # like an error status, which is not billed
     if reader.finished and call.usage:
         return call.usage
-    *done, last = call.usage or [_like_last_prompt(call, earlier, tier)]
+    *done, last = call.usage or [_like_last_prompt(call, earlier, tier, reader.region())]
     output = max(last.tokens.output, ceil(reader.output_length() / BYTES_IN_A_TOKEN))
     return [*done, replace(last, tokens=replace(last.tokens, output=output))]
 
 
-def _like_last_prompt(call: Call, earlier: Sequence[Call], tier: str | None) -> Usage:
+def _like_last_prompt(call: Call, earlier: Sequence[Call], tier: str | None, region: str | None) -> Usage:
     """Scale the prompt of the model's last complete call by the requests' sizes, keeping its share of cache reads."""
     for other in reversed(earlier):
         if other.state is CallState.COMPLETE and other.requested_model == call.requested_model:
             scale, usage = call.request_bytes / other.request_bytes, other.usage[-1]
             counts = {name: round(number * scale) for name, number in usage.tokens.by_class().items()}
             return Usage(usage.model, Tokens(**counts | {"output": 0}), usage.tier, region=usage.region)
-    return Usage(call.requested_model or "", Tokens(input=call.request_bytes // BYTES_IN_A_TOKEN), tier)
+    return Usage(call.requested_model or "", Tokens(input=call.request_bytes // BYTES_IN_A_TOKEN), tier, region=region)
 
 
 def _text_length(request: object) -> int:

@@ -1,11 +1,13 @@
 """A request as the meter sends it upstream, which it may do more than once."""
 
+import asyncio
 import json
 from dataclasses import dataclass, field, replace
 
 from aiohttp import web
 from multidict import CIMultiDict
 
+from paircost.meter.clouds.base import Outgoing
 from paircost.meter.keys import for_upstream, path_for_upstream
 from paircost.meter.routes import Route, Routes
 from paircost.usage import is_free, reader_for
@@ -35,7 +37,24 @@ class UpstreamRequest:
     made_at: float = field(default_factory=clock.now)
 
     def new_reader(self) -> UsageReader:
-        return reader_for(self.path, self.content)
+        reader = reader_for(self.path, self.content)
+        reader.headers = self.headers
+        reader.account_region = self.route.cloud.price_region if self.route.cloud else None
+        return reader
+
+    @property
+    def is_allowed(self) -> bool:
+        """Whether it may be sent at all. A cloud's credentials can do much else, so they go with model calls alone."""
+        cloud = self.route.cloud
+        return cloud is None or (self.method == "POST" and cloud.model_calls.fullmatch(self.path) is not None)
+
+    async def authorized(self) -> "UpstreamRequest":
+        """Return it with the cloud's signature or token as of now. Raises CredentialsError."""
+        if not (self.route.cloud and self.route.signs):
+            return self
+        outgoing = Outgoing(self.method, self.url, self.headers.copy(), self.body)
+        await asyncio.to_thread(self.route.cloud.authorize, outgoing)
+        return replace(self, url=outgoing.url, headers=outgoing.headers)
 
     def with_body(self, body: bytes) -> "UpstreamRequest":
         headers = self.headers.copy()
@@ -53,14 +72,18 @@ def upstream_request(
     incoming: web.BaseRequest, trial_key: str, routes: Routes, body: bytes, plain: bytes
 ) -> UpstreamRequest:
     """Address a client's request to its upstream, with the real key. `plain` is its body, decompressed."""
-    path = as_str(incoming.path) or ""
+    path, target = as_str(incoming.path) or "", incoming.rel_url.raw_path_qs
+    prefix = "/" + target.split("/", 2)[1]
+    if route := routes.get(prefix):
+        path, target = path.removeprefix(prefix), target.removeprefix(prefix)
     free = is_free(incoming.method, path, body)
     reader = reader_for(path, {} if free else as_dict(parse_json(plain)))
-    route = routes[_api_of(incoming, reader)]
+    route = route or routes[_api_of(incoming, reader)]
+    url = route.url(path_for_upstream(target, trial_key, route))
     request = UpstreamRequest(
         method=incoming.method,
         path=path,
-        url=route.url(path_for_upstream(incoming, trial_key, route)),
+        url=route.cloud.addressed(url) if route.cloud else url,
         route=route,
         headers=for_upstream(incoming, trial_key, route),
         body=body,

@@ -3,10 +3,11 @@
 import ipaddress
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from paircost.errors import BadInputError
+from paircost.meter.clouds.base import Cloud, CredentialsError
 from paircost.pricing.library import provider_at
 from paircost.usage.base import DEFAULT_UPSTREAMS, Vendor
 from paircost.util.logs import hide_in_log
@@ -24,12 +25,14 @@ _MAKERS: dict[Vendor, str] = {"anthropic": "claude-", "openai": r"gpt-|o\d", "ge
 
 @dataclass(frozen=True)
 class Route:
-    """An upstream's address, with the real key and the tenant's headers to send there."""
+    """An upstream's address, with the real key or the cloud account, and the tenant's headers to send there."""
 
     upstream: str
     key: str | None = field(default=None, repr=False)
     key_variables: tuple[str, ...] = ()  # where the key came from or, with none, where it was looked for
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    cloud: Cloud | None = None
+    signs: bool = False  # the cloud's library gives the credentials, in place of a key
 
     def __post_init__(self) -> None:
         hide_in_log(*self.headers.values())
@@ -47,7 +50,12 @@ class Route:
     @property
     def lacks_key(self) -> bool:
         """Whether a key is needed and missing. A server on this machine may need none."""
-        return self.key is None and not is_local(self.upstream)
+        return self.key is None and not self.signs and not is_local(self.upstream)
+
+    @property
+    def secrets(self) -> tuple[str | None, ...]:
+        """Its key, or the cloud's credentials that have been used on it."""
+        return (self.key, *(self.cloud.secrets if self.cloud else ()))
 
     @property
     def remedy(self) -> str:
@@ -67,7 +75,8 @@ class Route:
         return self.upstream + path_and_query
 
 
-Routes = Mapping[Vendor, Route]
+# By vendor, for each API. A key such as "/bedrock" is a route for the paths that start with it, whatever their API.
+Routes = Mapping[str, Route]
 
 
 def maker_of(model: str | None) -> Vendor | None:
@@ -82,6 +91,32 @@ def find_routes(
     return {api: _route(environment, upstream, key_env, provider or api) for api in DEFAULT_UPSTREAMS}
 
 
+def cloud_route(cloud: Cloud, upstream: str | None, key_env: str | None, *, trusted: bool = False) -> Route:
+    """Return the route to a cloud. Its credentials go to another remote `upstream` only if that is `trusted`."""
+    address = (upstream or cloud.address() or "").rstrip("/")
+    parts = urlsplit(address)
+    own = cloud.own_address.fullmatch(f"{parts.scheme}://{parts.hostname}")
+    if address and not parts.path and (own or not trusted):
+        address += cloud.base_path
+    may_sign = bool(own or trusted or upstream is None or is_local(address))
+    variables = (key_env,) if key_env else cloud.key_variables if may_sign else ()
+    route = _with_key(cloud.environment, address, variables)
+    return replace(route, cloud=cloud, signs=may_sign and not key_env and route.key is None)
+
+
+def check_cloud(route: Route) -> None:
+    """Raise if a route to a cloud lacks an address or credentials."""
+    assert route.cloud is not None
+    if not re.match(r"https?://[^/\s@]+(/\S*)?$", route.upstream):
+        raise CredentialsError(f"There is no http(s) address for {route.cloud.name}. {route.cloud.no_address}")
+    if route.lacks_key and not route.key_variables:
+        raise CredentialsError(
+            f"{route.upstream} is not an address of {route.cloud.name}, so it gets none of that cloud's credentials. "
+            "Name the variable that holds its key in `key_env` or --key-env."
+        )
+    route.cloud.check(signs=route.signs)
+
+
 def is_local(upstream: str) -> bool:
     host = urlsplit(upstream).hostname or ""
     try:
@@ -92,7 +127,10 @@ def is_local(upstream: str) -> bool:
 
 def _route(environment: Mapping[str, str], upstream: str | None, key_env: str | None, provider: Vendor) -> Route:
     variables = (key_env,) if key_env else _usual_variables(upstream, provider)
-    upstream = upstream or DEFAULT_UPSTREAMS[provider]
+    return _with_key(environment, upstream or DEFAULT_UPSTREAMS[provider], variables)
+
+
+def _with_key(environment: Mapping[str, str], upstream: str, variables: tuple[str, ...]) -> Route:
     for variable in variables:
         if key := environment.get(variable, "").strip():
             if not re.fullmatch(r"[ -~]+", key):

@@ -60,6 +60,8 @@ class Meter:
 
     async def check_route(self, route: Route, api: Vendor) -> str | None:
         """Ask for the list of models, which is free, and return what is wrong if the route plainly cannot work."""
+        if route.cloud:
+            return None  # which has no such list
         path = "/models" if route.versioned else "/v1beta/models" if api == "gemini" else "/v1/models"
         try:
             async with self._http.get(

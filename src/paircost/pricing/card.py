@@ -1,7 +1,7 @@
 """One model's list prices, and the arithmetic on them."""
 
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
@@ -42,6 +42,11 @@ class Rates(BaseModel):
         # Where fresh input is free, as on a local model, cached input is too.
         return self.input if rate is None and self.input == 0 else rate
 
+    def scaled(self, factor: Decimal) -> Self:
+        """Return it with every token rate multiplied."""
+        rates = {name: getattr(self, name) for name in Rates.model_fields}
+        return self.model_copy(update={name: rate * factor for name, rate in rates.items() if rate})
+
     def dearest_input(self) -> Decimal:
         return max(
             self.input, *(rate or Decimal(0) for rate in (self.cache_read, self.cache_write_5m, self.cache_write_1h))
@@ -58,6 +63,10 @@ class Tariff(Rates):
     """The rates of one service tier, with those for long prompts."""
 
     long_context: list[LongContextRates] = []
+
+    def scaled(self, factor: Decimal) -> Self:
+        long_context = [rates.scaled(factor) for rates in self.long_context]
+        return super().scaled(factor).model_copy(update={"long_context": long_context})
 
     def for_prompt(self, prompt_tokens: int) -> Rates:
         passed = [rates for rates in self.long_context if prompt_tokens > rates.above]
@@ -77,6 +86,10 @@ class PriceCard(Tariff):
     @property
     def is_free(self) -> bool:
         return not self.input and not self.output
+
+    def scaled(self, factor: Decimal) -> Self:
+        tiers = {name: tariff.scaled(factor) for name, tariff in self.tiers.items()}
+        return super().scaled(factor).model_copy(update={"tiers": tiers})
 
     def tariff(self, model: str, tier: str | None) -> Tariff:
         if tier in self.tiers:

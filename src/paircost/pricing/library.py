@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from paircost.pricing.book import undated
+from paircost.pricing.book import BEDROCK_NAME, undated, without_client_suffix
 from paircost.pricing.card import PriceCard
 
 if TYPE_CHECKING:
@@ -26,20 +26,25 @@ _UNSUPPORTED_CHARGES = (
 )
 # OpenAI's regional hosts charge more than its list, and the library does not say how much.
 _REGIONAL_HOST = re.compile(r"https://\w+\.api\.openai\.com\b")
-_US_ONLY_FACTOR = Decimal("1.1")
+VERTEX_REGIONAL = "vertex-regional"  # any location but `global`
+_SAME, _TENTH_MORE, _FIFTH_MORE = Decimal(1), Decimal("1.1"), Decimal("1.2")
 
 
 def list_price(model: str, on: date, upstream: str | None = None) -> PriceCard | None:
     """Return the price at the provider that `upstream` names, or else at the model's maker."""
     if _REGIONAL_HOST.match(upstream or ""):
         return None
-    name = model.lower()
+    name = without_client_suffix(model.lower())
+    if (named := BEDROCK_NAME.fullmatch(name)) and named["area"] == "us-gov.":
+        # The library gives GovCloud the price of any other region.
+        card = list_price(name.replace("us-gov.", "global."), on) if named["maker"] == "anthropic." else None
+        return card and card.scaled(_FIFTH_MORE)
     provider = provider_at(upstream) or _maker_of(name)
     if (info := _listed(provider, name)) is None:
         return None
     if provider.id == "openrouter" and info.id.endswith(":free"):
         return PriceCard(input=Decimal(0), output=Decimal(0), context_window=info.context_window)
-    return _card(info, on, _claude_regions(info.id) if provider.id == "anthropic" else {})
+    return _card(info, on, _regions(provider.id, info.id))
 
 
 def first_list_price(model: str, on: date, upstreams: Iterable[str | None]) -> PriceCard | None:
@@ -72,20 +77,34 @@ def _serves(provider: "Provider", upstream: str) -> bool:
 
 def _listed(provider: "Provider", name: str) -> "ModelInfo | None":
     """Return the library's entry for exactly this model, if it has one."""
+    spellings = {name, undated(name)}
+    if provider.id == "aws" and (named := BEDROCK_NAME.fullmatch(name)):
+        name = name.rpartition("/")[2]
+        areas, versions = ("", named["area"] or ""), ("", named["version"] or "")
+        spellings = {area + named["maker"] + named["model"] + version for area in areas for version in versions}
     info = provider.find_model(name, all_providers=_providers())
-    return info if info and {name, undated(name)} & {info.id.lower(), *_exact_names(info.match, name)} else None
+    return info if info and spellings & {info.id.lower(), *_exact_names(info.match, name)} else None
 
 
 def _maker_of(name: str) -> "Provider":
-    """Return the model's maker, or else OpenAI, since no rule claims names such as text-embedding-3-small."""
+    """Return who sells a model under this name, or else OpenAI: no rule claims names such as text-embedding-3-small."""
+    if BEDROCK_NAME.fullmatch(name):
+        return next(seller for seller in _providers() if seller.id == "aws")
     claiming = [maker for maker in _providers() if maker.model_match and maker.model_match.is_match(name)]
     return claiming[0] if claiming else next(maker for maker in _providers() if maker.id == "openai")
 
 
-def _claude_regions(model: str) -> dict[str, Decimal]:
-    """Return the regional factors, which the library leaves out. From Claude 4.6 on, US-only costs a tenth more."""
+def _regions(seller: str, model: str) -> dict[str, Decimal]:
+    """Return the regional factors, which the library leaves out. Azure's are from LiteLLM 1.116's model table."""
     version = tuple(map(int, re.findall(r"\d+", model)[:2]))
-    return {"us": Decimal(1) if version and version < (4, 6) else _US_ONLY_FACTOR}
+    if seller in ("anthropic", "google", "azure") and model.startswith("claude-"):
+        us_only = _SAME if version and version < (4, 6) else _TENTH_MORE
+        on_vertex = _SAME if version and version < (4, 5) else _TENTH_MORE
+        return {"us": us_only, "azure-us": _TENTH_MORE, VERTEX_REGIONAL: on_vertex}
+    if seller in ("openai", "azure") and re.match(r"gpt-\d|o\d", model):
+        in_eu = {"azure-eu": _FIFTH_MORE if (6,) <= version < (6, 3) else _TENTH_MORE} if version < (6, 4) else {}
+        return {"azure-us": _TENTH_MORE, **in_eu}
+    return {}
 
 
 def _providers() -> "list[Provider]":

@@ -42,7 +42,7 @@ async def run_metered(
     cards: Mapping[str, PriceCard],
 ) -> tuple[int, TrialSession]:
     """Run the command behind the meter. Return its exit status, and the session that holds its calls."""
-    routes = {api: _route(api, upstream, key_env) for api in DEFAULT_KEY_VARIABLES}
+    routes: dict[str, Route] = {api: _route(api, upstream, key_env) for api in DEFAULT_KEY_VARIABLES}
     if key_env and not routes["anthropic"].key:
         raise BadInputError("--key-env: that variable is not set.")
     session = TrialSession(secrets.token_hex(8), routes, CallRules(on_errors="ignore"))

@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, ClassVar, Literal
@@ -56,6 +57,8 @@ class UsageReader(ABC):
     def __init__(self, path: str, request: Json) -> None:
         self.path = path
         self.request = request
+        self.headers: Mapping[str, str] = {}  # the request's
+        self.account_region: str | None = None  # a price region that only the route shows
         self.raw_usage: Json | None = None
         self.reply_id: str | None = None
         self.model: str | None = None
@@ -68,6 +71,22 @@ class UsageReader(ABC):
         self.reply_sample = bytearray()  # how the reply begins
         self.error: Json | None = None
         self.unpriced: str | None = None  # something billed that no price card can hold
+
+    @classmethod
+    def reads(cls, path: str, request: Json) -> bool:
+        return cls.endpoint.search(path) is not None
+
+    def model_in_path(self) -> str | None:
+        """Return the model, for an API whose `endpoint` has it as a group."""
+        named = self.endpoint.search(self.path)
+        return named[1] if named else None
+
+    def region(self) -> str | None:
+        """Return the price region that the call's address sets, which outranks any that its bodies name."""
+        return self.account_region
+
+    def on_headers(self, headers: Mapping[str, str]) -> None:  # noqa: B027
+        """Take the headers of a successful reply."""
 
     @abstractmethod
     def limits(self) -> RequestLimits: ...

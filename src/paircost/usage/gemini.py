@@ -27,10 +27,9 @@ class Gemini(UsageReader):
 
     def limits(self) -> RequestLimits:
         request = self.request
-        named = self.endpoint.search(self.path)
         config = as_dict(_field(request, "generationConfig"))
         return RequestLimits(
-            model=named[1] if named else None,
+            model=self.model_in_path(),
             tier=as_str(_field(request, "serviceTier")),
             output_limit=positive(_field(config, "maxOutputTokens")),
             choices=positive(_field(config, "candidateCount")) or 1,

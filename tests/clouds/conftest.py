@@ -1,0 +1,7 @@
+import pytest
+from support.cloud import Cloud
+
+
+@pytest.fixture
+def cloud(project):
+    return Cloud(project)
