@@ -122,7 +122,7 @@ def test_a_tier_has_no_price_before_the_day_it_is_listed_from():
     ("model", "factor"), [("claude-opus-5-5", "1.1"), ("claude-sonnet-5", "1.1"), ("claude-haiku-4-5", 1)]
 )
 def test_inference_in_the_us_costs_more_from_claude_4_6(model, factor):
-    assert list_price(model, DAY).regions == {"us": Decimal(factor)}
+    assert list_price(model, DAY).regions["us"] == Decimal(factor)
 
 
 def test_a_rate_that_is_left_out_is_unknown_unless_the_model_is_free():

@@ -37,13 +37,15 @@ class Codex(ConfiguredClient):
 
     def configure(self, context: LaunchContext, folder: Path) -> None:
         resolved = context.resolved
-        provider = {
+        provider: Json = {
             "name": "paircost",
             "base_url": openai_url(context.meter_url, context.session),
             "env_key": "PAIRCOST_METER_KEY",
             "wire_api": "responses",
             "supports_websockets": False,
         }
+        cloud = context.session.routes["openai"].cloud
+        provider_name, provider = (cloud and cloud.codex_provider(context.meter_url)) or ("paircost", provider)
         # Unless a server is required, the first request does not wait for it, and its failure goes unreported.
         servers = {name: server | {"required": True} for name, server in context.mcp_servers().items()}
         for server in servers.values():
@@ -52,8 +54,8 @@ class Codex(ConfiguredClient):
         settings = _FIXED_SETTINGS | {
             "model": resolved.arm.model,
             "model_reasoning_effort": resolved.arm.effort,
-            "model_provider": "paircost",
-            "model_providers": {"paircost": provider},
+            "model_provider": provider_name,
+            "model_providers": {provider_name: provider},
             "mcp_servers": servers,
         }
         lines = [f"{key} = {toml_value(value)}\n" for key, value in settings.items() if value is not None]

@@ -25,4 +25,5 @@ def meter_variables(meter_url: str, session: TrialSession) -> dict[str, str]:
         "OPENAI_API_KEY": session.key,
         "GOOGLE_GEMINI_BASE_URL": meter_url,
         "GEMINI_API_KEY": session.key,
+        **(anthropic.cloud.client_variables(meter_url, session.key) if anthropic.cloud else {}),
     }

@@ -19,6 +19,7 @@ from paircost.meter.request import UpstreamRequest
 from paircost.meter.transcript.reply_content import ReplyContent
 from paircost.meter.transcript.writer import TranscriptWriter
 from paircost.record.rows import Call, CallState
+from paircost.usage import framing_of
 from paircost.usage.base import UsageReader
 from paircost.util import clock
 from paircost.util.json_values import Json, as_str
@@ -133,7 +134,9 @@ class Relay:
         self._reply = web.Response(status=upstream.status, headers=headers, body=body)
 
     async def _pass_reply(self, upstream: aiohttp.ClientResponse) -> None:
-        streamed, route = upstream.content_type == "text/event-stream", self.request.route
+        framing, route = framing_of(upstream.content_type), self.request.route
+        streamed = framing is not None
+        self.reader.on_headers(upstream.headers)
         reply = self._reply = web.StreamResponse(status=upstream.status, headers=for_client(upstream.headers, route))
         reply.content_length = upstream.content_length
         if streamed and upstream.url.scheme == "http" and upstream.connection and upstream.connection.protocol:
@@ -141,7 +144,7 @@ class Relay:
             upstream.connection.protocol.force_close()
         hide_usage = self.request.hide_usage and streamed
         events = ReplyReader(self.reader, streamed=streamed, hide_usage=hide_usage, content=self._content)
-        response_filter = ResponseFilter(reply.headers, events, KeyMask(route))
+        response_filter = ResponseFilter(reply.headers, events, KeyMask(route), framing or bytes)
         writer = self._writer = ClientWriter(self.client, reply, holding=self.hold)
         try:
             if "Content-Encoding" not in reply.headers:

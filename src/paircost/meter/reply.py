@@ -138,13 +138,16 @@ def _last_event_end(data: bytes | bytearray, start: int, stop: int) -> int:
 class ResponseFilter:
     """Decodes a reply, reads its usage and masks keys. Compressed bytes that hold no key pass as they came."""
 
-    def __init__(self, headers: CIMultiDict[str], events: ReplyReader, mask: KeyMask) -> None:
+    def __init__(
+        self, headers: CIMultiDict[str], events: ReplyReader, mask: KeyMask, unframe: Callable[[bytes], bytes] = bytes
+    ) -> None:
         encoding = headers.get("Content-Encoding", "")
         self._headers = headers
         self.unreadable: str | None = None
         self.must_abort = False  # the client cannot be given the rest
         self._events = events
         self._mask = mask
+        self._unframe = unframe
         self._decode = decoder_for(encoding)
         self._compressed = not is_identity(encoding)
         self._withheld = bytearray()
@@ -157,7 +160,7 @@ class ResponseFilter:
         try:
             for piece in () if self.unreadable else self._decode(data):
                 text = self._mask.feed(piece)
-                shown = self._events.feed(text)
+                shown = self._events.feed(self._unframe(text))
                 if self._compressed and self._mask.found and not self._begun:
                     self._send_decoded()
                 self._begun = self._begun or bool(text)
@@ -181,7 +184,7 @@ class ResponseFilter:
         """Return what was being held back, now that no more will come."""
         held = self._mask.held
         self._mask.held = b""
-        shown = self._events.feed(held) + (self._events.finish() if self._events.hide_usage else b"")
+        shown = self._events.feed(self._unframe(held)) + (self._events.finish() if self._events.hide_usage else b"")
         if self._compressed:
             return held if self.unreadable else self._release()
         return shown if self._events.hide_usage else held

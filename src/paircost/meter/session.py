@@ -15,7 +15,7 @@ from paircost.meter.failures import Failure
 from paircost.meter.request import UpstreamRequest
 from paircost.meter.routes import SUBSCRIPTION_PREFIX, Routes
 from paircost.meter.transcript.writer import TranscriptWriter
-from paircost.pricing.book import undated
+from paircost.pricing.book import stands_for
 from paircost.record.rows import Call
 from paircost.util import clock
 
@@ -84,7 +84,7 @@ class CallHistory:
         return self.open_failure is None or self._is_main(request) or not self._is_main(self.open_failure.request)
 
     def _is_main(self, request: UpstreamRequest) -> bool:
-        return self._main_model is None or undated(request.model or "") == undated(self._main_model)
+        return self._main_model is None or stands_for(self._main_model, request.model or "")
 
 
 @dataclass(frozen=True)

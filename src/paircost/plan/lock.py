@@ -15,7 +15,7 @@ from paircost.plan.images import image_digests
 from paircost.plan.loading import LoadedPlan
 from paircost.plan.public_lock import Json, as_lock_data, hash_of, new_salt, public_form
 from paircost.plan.schema import Plan
-from paircost.pricing.book import undated
+from paircost.pricing.book import CLAUDE_ALIASES, undated, without_client_suffix
 from paircost.pricing.card import NoPriceError, PriceCard
 from paircost.pricing.library import list_price
 from paircost.record.rows import now
@@ -164,12 +164,15 @@ def _judging_digest(loaded: LoadedPlan, workload: str, files: Mapping[str, str])
 def _prices(plan: Plan, kept: Mapping[str, PriceCard], on: date) -> dict[str, PriceCard]:
     listed: dict[str, PriceCard] = {}
     for name, arm in plan.arms.items():
-        if arm.model is None or arm.model in plan.prices or undated(arm.model) in plan.prices:
+        model = without_client_suffix(arm.model or "")
+        if not model or {arm.model, model, undated(model)} & plan.prices.keys():
             continue
-        card = kept.get(arm.model) or list_price(arm.model, on, arm.upstream)
+        if arm.agent == "claude-code" and model in CLAUDE_ALIASES:
+            continue  # the model behind it is priced at its first call, as of the lock's day
+        card = kept.get(model) or list_price(model, on, arm.upstream)
         if card is None:
-            raise BadInputError(f"arms.{name}.model: {NoPriceError(arm.model)}")
-        if listed.setdefault(arm.model, card) != card:
+            raise BadInputError(f"arms.{name}.model: {NoPriceError(model)}")
+        if listed.setdefault(model, card) != card:
             raise BadInputError(
                 f"arms.{name}.model: two arms buy {arm.model} from providers with different list prices, "
                 "and a run has one price for each model name. Use names that differ."

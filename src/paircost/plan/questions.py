@@ -9,7 +9,7 @@ from typing import Any
 
 from paircost.errors import BadInputError
 
-USUAL_MODELS = {"claude-code": "claude-opus-5-5", "codex": "gpt-5.5", "gemini": "gemini-2.5-pro"}
+USUAL_MODELS = {"claude-code": "claude-opus-5-5", "codex": "gpt-5.5", "gemini": "gemini-3.8-flash"}
 
 
 @dataclass(frozen=True)

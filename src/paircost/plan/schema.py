@@ -68,6 +68,8 @@ class Arm(PlanTable):
     install: Command | None = None  # run once, before the lock
     expose: list[Text] = []
     free: bool = False  # a program that calls no model, such as a permuter
+    provider: Literal["bedrock", "mantle", "vertex", "foundry", "azure"] | None = None
+    region: Annotated[str, Field(pattern=r"^[a-z0-9-]{1,40}$")] | None = None
     upstream: Upstream | None = None
     key_env: Variable | None = None
     cost: CostBasis | None = None
@@ -89,6 +91,8 @@ class Arm(PlanTable):
             raise ValueError("`model` is required")
         if self.free and (self.agent != "command" or self.model):
             raise ValueError('`free` is for agent = "command" with no `model`. Price a local model at 0 instead')
+        if self.region and self.provider is None:
+            raise ValueError("`region` needs a `provider`")
         if self.cost == "ledger" and self.ledger is None:
             raise ValueError('cost = "ledger" needs a `ledger` hook')
         if self.proxy and (self.free or self.cost == "client"):

@@ -48,7 +48,7 @@ class Provider:
             return _error(404, f"The rehearsal provider does not serve {request.method} {request.path}.")
         try:
             body = json.loads(await request.read())
-            if request.path.endswith(("count_tokens", "countTokens")):
+            if request.path.endswith(("count_tokens", "countTokens", "count-tokens:rawPredict")):
                 length = sum(count_tokens(segment.content) for segment in dialect.segments(body))
                 return web.json_response({"input_tokens": length, "totalTokens": length})
             turn = self.turn(dialect, dialect.model(request.path, body), body, script)
@@ -56,11 +56,8 @@ class Provider:
             return _error(400, f"The rehearsal provider cannot read this request: {error!r}")
         if not dialect.streams(request.path, body):
             return web.json_response(dialect.reply(turn))
-        events = [
-            (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
-            for event in dialect.events(turn, body)
-        ]
-        return web.Response(text="".join(events) + dialect.last_line, content_type="text/event-stream")
+        stream, content_type = dialect.stream(turn, body)
+        return web.Response(body=stream, content_type=content_type)
 
     def turn(self, dialect: Dialect, model: str, request: Json, script: Script) -> Turn:
         """Return the script's next step for this conversation, with its token counts."""

@@ -17,6 +17,7 @@ from paircost.runner.gateway.hooks import Hooks
 from paircost.runner.gateway.tenants import Leases
 from paircost.runner.pairs import Pair
 from paircost.runner.preflight.arms import checked_routes, declared_routes
+from paircost.runner.preflight.clouds import cloud_of
 from paircost.runner.shared_cap import SharedCap
 from paircost.trial.harbor.rehearsal import solution_script
 from paircost.trial.resources import TrialResources
@@ -86,7 +87,8 @@ class ScriptedProvider:
             yield ScriptedProvider(server.url), ScriptPlayer(server, resources, seed).playing
 
     def routes(self, loaded: LoadedPlan, arm: str) -> Routes:
-        return dict.fromkeys(DEFAULT_UPSTREAMS, Route(self.url, "rehearsal", ("the rehearsal",)))
+        cloud = cloud_of(arm, loaded.plan.arms[arm], {})
+        return dict.fromkeys(DEFAULT_UPSTREAMS, Route(self.url, "rehearsal", ("the rehearsal",), cloud=cloud))
 
     def hooks(self, loaded: LoadedPlan) -> Hooks | None:
         return Hooks(loaded, env={"PAIRCOST_REHEARSAL_URL": self.url}) if loaded.plan.rehearsal.hooks else None

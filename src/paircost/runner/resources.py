@@ -6,6 +6,7 @@ from pathlib import Path
 
 from paircost.plan.loading import LoadedPlan
 from paircost.plan.lock import Lock
+from paircost.runner.preflight.clouds import credential_files
 from paircost.trial.process.commands import Supervisors
 from paircost.trial.resources import TrialResources
 from paircost.trial.sandbox import working_sandbox
@@ -16,6 +17,7 @@ from paircost.trial.workspace.snapshots import Snapshots
 
 def hidden_from_trials(loaded: LoadedPlan, results: Path) -> list[Path]:
     folders = [loaded.folder, results.resolve(), loaded.default_results.parent, loaded.rehearsals]
+    folders += credential_files()
     return [*folders, *loaded.private_paths, loaded.path, loaded.lock_path, loaded.registration_path]
 
 

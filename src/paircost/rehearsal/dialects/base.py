@@ -1,5 +1,6 @@
 """What the provider needs from each API's dialect."""
 
+import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -34,6 +35,14 @@ class Dialect(ABC):
 
     def streams(self, path: str, request: Json) -> bool:
         return bool(request.get("stream"))
+
+    def stream(self, turn: Turn, request: Json) -> tuple[bytes, str]:
+        """Return the body of a streamed reply, and its content type."""
+        events = [
+            (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
+            for event in self.events(turn, request)
+        ]
+        return ("".join(events) + self.last_line).encode(), "text/event-stream"
 
     @abstractmethod
     def segments(self, request: Json) -> list[Segment]:

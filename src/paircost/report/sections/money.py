@@ -8,7 +8,7 @@ import numpy as np
 
 from paircost.analysis.breakdown import Breakdown, Means, PairedBills
 from paircost.finding import Finding
-from paircost.pricing.book import undated
+from paircost.pricing.book import stands_for
 from paircost.report.blocks import Block, Heading, Paragraph, Table
 from paircost.report.figures import dollars
 from paircost.report.model import Report
@@ -166,5 +166,5 @@ def _cross_check_findings(row: dict[str, Any], tally: ArmTally) -> Iterator[Find
             f"the client's total, {dollars(row['client_usd'])}, is {dollars(abs(gap))} "
             f"{'above' if gap > 0 else 'below'} the meter's.",
         )
-    if others := {used for own, used in tally.models_used if own and undated(used) != undated(own)}:
+    if others := {used for own, used in tally.models_used if own and not stands_for(own, used)}:
         yield Finding("other_models", f"{arm} also used {', '.join(sorted(others))}, each priced at its own rates.")

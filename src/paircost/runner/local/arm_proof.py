@@ -10,7 +10,7 @@ from paircost.agents.project import distinctive_line, text_of
 from paircost.meter.session import TrialSession
 from paircost.plan.commands import texts_in
 from paircost.plan.schema import Arm
-from paircost.pricing.book import same_name, undated
+from paircost.pricing.book import same_name, stands_for, undated
 from paircost.pricing.library import same_listed_model
 from paircost.util.wording import join_truncated
 
@@ -51,16 +51,15 @@ class ArmProof:
     def _model_mismatches(self, session: TrialSession, log: ClientLog) -> Iterator[str]:
         if (model := self.arm.model) is None:
             return
-        declared = undated(model)
-        asked = {undated(call.requested_model) for call in session.calls if call.requested_model and not call.subagent}
+        asked = {call.requested_model for call in session.calls if call.requested_model and not call.subagent}
         if self.arm.proxy:  # it chooses who answers, so only the client's own word can be checked
-            asked = {declared}
-        others = {undated(model) for model in log.main_models} - {declared}
-        if others or declared not in asked:
+            asked = {model}
+        others = {name for name in log.main_models if not stands_for(model, name)}
+        if others or not any(stands_for(model, name) for name in asked):
             yield f"the main model was {', '.join(sorted(others or asked))}, not {model}"
             return
         # One answer is enough: which calls a router or a fallback hands on depends on what the agent did.
-        own_calls = (call for call in session.calls if undated(call.requested_model or "") == declared)
+        own_calls = (call for call in session.calls if stands_for(model, call.requested_model or ""))
         served = {usage.model for call in own_calls for usage in call.usage}
         if (
             served
@@ -74,6 +73,7 @@ class ArmProof:
 
     def _may_answer(self, model: str, served: str) -> bool:
         allowed = any(fnmatchcase(name, each) for each in self.arm.answered_by for name in (served, undated(served)))
+        allowed = allowed or stands_for(model, served)
         return allowed or same_name(model, served) or same_listed_model(model, served, self.arm.upstream)
 
 

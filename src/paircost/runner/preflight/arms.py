@@ -11,6 +11,7 @@ from paircost.meter.routes import SUBSCRIPTION_VARIABLE, Routes, find_routes, ma
 from paircost.plan.loading import LoadedPlan
 from paircost.plan.schema import Arm
 from paircost.runner.preflight.clients import find_program
+from paircost.runner.preflight.clouds import check_cloud_route, cloud_routes
 from paircost.runner.preflight.keys import server_secrets
 from paircost.runner.preflight.proxies import ready_proxy
 from paircost.trial.services import needed_files
@@ -73,6 +74,8 @@ def vendor_of(arm: Arm) -> Vendor | None:
 
 def declared_routes(loaded: LoadedPlan, name: str) -> Routes:
     arm = loaded.plan.arms[name]
+    if arm.provider:
+        return cloud_routes(name, arm)
     environment = dict(os.environ)
     if arm.agent not in _MAY_USE_A_SUBSCRIPTION and not arm.key_env and "ANTHROPIC_AUTH_TOKEN" in environment:
         environment.pop(SUBSCRIPTION_VARIABLE, None)
@@ -82,6 +85,8 @@ def declared_routes(loaded: LoadedPlan, name: str) -> Routes:
 def checked_routes(loaded: LoadedPlan, name: str) -> Routes:
     """Return where an arm's calls go. Raise if its key is missing or of the wrong kind."""
     arm, routes = loaded.plan.arms[name], declared_routes(loaded, name)
+    if arm.provider and (routes["anthropic"].key or not arm.key_env):
+        check_cloud_route(name, routes["anthropic"])
     if not arm.free and all(route.lacks_key or (arm.key_env and route.key is None) for route in routes.values()):
         if arm.key_env:
             # Not quoted, in case it is a key that happens to look like a name.

@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 from paircost.errors import BadInputError
+from paircost.meter.clouds import CLOUDS
 from paircost.meter.routes import DEFAULT_KEY_VARIABLES
 from paircost.plan.loading import LoadedPlan
 from paircost.plan.schema import Plan
@@ -68,6 +69,8 @@ def server_secrets(loaded: LoadedPlan, arm: str) -> dict[str, str]:
 
 def model_key_variables(plan: Plan) -> list[str]:
     named = [arm.key_env for arm in plan.arms.values() if arm.key_env]
+    for cloud in (CLOUDS[arm.provider] for arm in plan.arms.values() if arm.provider):
+        named += cloud.key_variables + cloud.secret_variables
     return [*named, *(variable for usual in DEFAULT_KEY_VARIABLES.values() for variable in usual)]
 
 

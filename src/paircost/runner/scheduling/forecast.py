@@ -9,7 +9,7 @@ import numpy as np
 
 from paircost.errors import BadInputError
 from paircost.plan.loading import LoadedPlan
-from paircost.pricing.book import PriceBook, undated
+from paircost.pricing.book import CLAUDE_ALIASES, PriceBook, undated
 from paircost.pricing.tokens import TOKEN_CLASSES
 from paircost.sources.frame import ONLY_WORKLOAD, TrialFrame, counted, filled
 from paircost.sources.load import load_sources
@@ -97,7 +97,7 @@ def _estimate(arm: str, model: str | None, prior: TrialFrame, rows: Flags, price
         if (costed & chosen).any():
             return PriorCost(Decimal(f"{columns['cost_usd'][costed & chosen].mean():.9f}"), basis)
     classes = [name for name in TOKEN_CLASSES if name in columns]
-    if model is None or not {"input", "output"} <= set(classes):
+    if model is None or undated(model) in CLAUDE_ALIASES or not {"input", "output"} <= set(classes):
         return None
     counted_tokens = rows & ~np.isnan(columns["input"] + columns["output"])
     chosen = counted_tokens & same_arm if (counted_tokens & same_arm).any() else counted_tokens
