@@ -1,10 +1,15 @@
 """The pages of a ladder and of a grind, for a reader who has not seen the manual."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 from grind.helpers import AGENT, GATE, number_tasks
 from ladder.made_pools import frame_of, results
 
 from paircost.analysis.ladder.result import fit
+from paircost.report.documents.ladder import refit_blocks
 from paircost.report.render.html import ladder_to_html
+from paircost.report.render.html.routing import frontier_plot
 
 WIDEST_OVERFLOW = """Math.max(...[document.documentElement,
     ...document.querySelectorAll(':is(header, section) > .table')].map(
@@ -29,6 +34,17 @@ def test_a_saving_is_not_claimed_without_the_success_that_it_costs():
     assert "93% less with the ladder than with dear, but the success rate is 20.0 points lower" in ladder_to_html(
         POOL, fit(POOL, target=0.5)
     )
+
+
+def test_a_refit_that_pays_is_told_apart_from_the_ladder_that_ran():
+    rows = results(cheap=(0.1, "y y y n n " * 8), dud=(0.5, "- - - n n " * 8), dear=(2, "- - - y n " * 8))
+    start = SimpleNamespace(ladder={"rungs": [{"arm": arm} for arm in ("cheap", "dud", "dear")]})
+    result = fit(replace(frame_of(rows), recording=SimpleNamespace(starts=[start])))
+    _, words, rungs = refit_blocks(result)
+    assert "that ran solves 80.0% for $1.38 a success. Refitted to this record as below, it solves 80.0%" in words.text
+    assert [row[0] for row in rungs.rows] == ["cheap", "dear"]
+    tips = [mark.tip for mark in frontier_plot(result, of_grind=True).plots[0].marks if "80.0%" in mark.tip]
+    assert tips == ["the refit: 80.0% at $1.12", "the ladder that ran: 80.0% at $1.38"]
 
 
 def test_a_grinds_page_has_the_cap_the_ladder_that_ran_and_links_to_the_backlogs_trials(project, show):
