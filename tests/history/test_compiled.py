@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import tomllib
@@ -13,6 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.project import need
 
+from paircost.history.candidates import find_candidates
+from paircost.history.commits import History
+from paircost.history.inline_tests import inline_tests
+from paircost.history.roles import Roles
 from paircost.trial.delivery import rust_tests
 from paircost.trial.delivery.oracle import add_oracle
 
@@ -42,6 +47,28 @@ def test_inline_tests_are_never_written_through_a_link(project):
     assert {path.name: path.read_text() for path in (project.path / "work").iterdir()} == {"real.rs": PIECES[0]}
 
 
+def test_a_tested_module_must_stay_declared(app, tmp_path):
+    app.commit("Start", {"src/lib.rs": "pub mod a;\n#[cfg(unix)]\nmod c;\n", "src/a.rs": f"mod b;\n{PIECES[3]}"})
+    app.commit("Add tests", dict.fromkeys(["src/a/b/mod.rs", "src/c.rs"], PIECES[0] + PIECES[1]))
+    history = History(app.path, tmp_path / "clone")
+    found = next(find_candidates(history, history.commits(1), Roles([], "true", [])))
+    modules = {
+        path: re.findall(r"mod (\w+)", tests)
+        for path, tests in inline_tests(history, found.commit, found.split).items()
+    }
+    assert modules == {
+        "src/a/b/mod.rs": ["tests"],
+        "src/a.rs": ["more", "needs_b"],
+        "src/lib.rs": ["needs_a"],
+        "src/c.rs": ["tests"],
+    }
+
+
+def add_to_path(project, program):
+    need(program, "install it to test pools in its language")
+    project.env["PATH"] = f"{Path(shutil.which(program)).parent}:{project.env['PATH']}"
+
+
 def run_agent(app, project, script):
     """Run the pool with a scripted agent, and return each arm's success."""
     workload = tomllib.loads((app.pool / "plan.toml").read_text())["workloads"]["history"]
@@ -59,7 +86,7 @@ def in_caches(app, text):
 
 @pytest.mark.heavy
 def test_rust(app, project):
-    need("cargo", "install Rust")
+    add_to_path(project, "cargo")
     project.env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
     project.env["CARGO_HOME"] = str(project.path / "cargo")
     source = f"[source.crates-io]\nreplace-with = 'own'\n[source.own]\ndirectory = '{project.path}/crates'"
@@ -91,7 +118,7 @@ def test_rust(app, project):
 
 @pytest.mark.heavy
 def test_go(app, project):
-    need("go", "install Go")
+    add_to_path(project, "go")
     releases = {"two": "package two\nconst Two = 2\n", "calc": "package calc\n// fixedN\n"}
     for name, code in releases.items():
         module = f"module example.com/{name}\n"

@@ -52,6 +52,18 @@ def test_a_new_signature_is_stated_without_its_body(path, after, signature):
     assert not interface(path, "", after, "other(1)").text
 
 
+@pytest.mark.parametrize(
+    ("path", "after"),
+    [
+        ("a.py", 'def clamp(n):\n    """Keeps n in range."""'),
+        ("a.js", "let a\n/**\n * Keeps n in range.\n */\nfunction clamp(n) {}"),
+        ("a.rs", "// Other\n\n/// Keeps n in range.\n#[inline]\nfn clamp(n: u8) {}"),
+    ],
+)
+def test_a_new_definition_comes_with_its_documentation(path, after):
+    assert interface(path, "", after, "clamp(1)").text.endswith(f" in {path}\n  Keeps n in range.")
+
+
 def test_new_options_and_messages_are_stated_but_not_the_fixs_own_names():
     after = "function run(o) {\n let total = o.maxDepth // deep\n throw Error(`Depth ${total} is past the limit`) }"
     test = "let total = run({ maxDepth: 1 }) // deep\nexpect(total).toThrow('past the limit')"

@@ -118,6 +118,7 @@ async def _fill(
     newest = await installs.start(project)
     await stores.start(note)
     roles = Roles(request.test_patterns, test, [*newest.entries, *(["target"] if project.crates else [])])
+    hidden.append(result.folder / layout.TASKS)  # with the marked tasks, which the plan does not name
     table = layout.workload_table(test, newest, [*installs.folders, *stores.folders], hidden, roles.deliver)
     prover = CommitProver(result.folder, history, installs, stores, Workload.model_validate(table), resources)
     try:

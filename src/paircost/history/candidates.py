@@ -111,7 +111,7 @@ def _with_prompt(history: History, commit: Commit, split: FileSplit, changelog: 
         mark = Dropped(commit, Reason.PRIVATE, ", ".join(interface.private))
     elif told := gives_away(statement, split):
         mark = Dropped(commit, Reason.GIVES_AWAY, told)
-    elif is_thin(statement):
+    elif is_thin(statement + interface.documentation):
         mark = Dropped(commit, Reason.THIN, statement)
     return Candidate(commit, split, f"{statement}\n\n{interface.text}".strip() or "(The commit says nothing.)", mark)
 

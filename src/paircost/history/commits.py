@@ -44,7 +44,6 @@ class Change:
     old_blob: str | None = None  # None where the commit adds the file
     before: str = ""  # these two are filled in by `History.with_texts`
     after: str = ""
-    inline_tests: str = ""  # what `after` lacks, where it is only the code of a Rust file
 
     @property
     def added(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 import shlex
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -70,7 +71,7 @@ async def run_installer(
     label: str, argv: Sequence[str], tree: Path, env: Mapping[str, str], supervisors: Supervisors
 ) -> str:
     """Run a command outside the sandbox, with the user's network and settings. Return its output."""
-    output, errors = tree.with_name("install.out"), tree.with_name("install.err")
+    output, errors = (tree.with_name(f"{secrets.token_hex(8)}.{stream}") for stream in ("out", "err"))
     users = {name: value for name, value in os.environ.items() if name not in _POINT_ELSEWHERE}
     job = Command(argv, tree, users | {"PWD": str(tree), **env}, output, errors, label)
     ended = await Confinement().run(supervisors, job, countdown(_PREPARE_TIMEOUT_S))

@@ -58,7 +58,7 @@ class Installs:
             self.folders.append(_COLUMN)
         self.folders += [f"{_COLUMN}/{name}" for name in virtualenvs]  # the sandbox shows the Python of each
         if found.entries or project.prepare_command:
-            self.note(f"Dependencies: {', '.join(found.entries) or 'none but what is on PATH'}.")
+            self.note(f"Dependencies: {join_truncated(found.entries) or 'none but what is on PATH'}.")
         if not (found.shared or self.command) and project.prepare_command:
             self.note(f'If the tests need more, try --prepare "{project.prepare_command}".')
         if found.removed:
@@ -133,7 +133,9 @@ class Installs:
             await in_thread(lambda: remove(clone))
         if missing := [each for each in self.folders if not (self.folder / each.replace(_COLUMN, name)).exists()]:
             raise BadInputError(f"--prepare made no {missing[0].removeprefix(f'{_COLUMN}/')}.")
-        await in_thread(lambda: share_files(folder, self._files))
+        for each in found.shared:
+            if not is_virtualenv(folder / each):  # whose bytecode is valid only for its own files' times
+                await in_thread(share_files, folder / each, self._files)
         return found
 
 

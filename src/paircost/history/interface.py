@@ -4,14 +4,15 @@ import ast
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from itertools import takewhile
 
 from paircost.history.commits import Change
 from paircost.history.roles import SOURCE_SUFFIXES, FileSplit
 
 _MOST_ITEMS = 30
 _LONGEST_SIGNATURE = 600
+_LONGEST_DOCUMENTATION = 600
 _SHORTEST_TEXT = 6
 WORD = re.compile(r"[^\W\d]\w*")
 _STRING_OR_COMMENT = re.compile(
@@ -29,9 +30,11 @@ _SIGNATURE_PIECE = re.compile(r"[()]|\{(?!\})|[;\n]|=>")
 Absent = Callable[..., list[str]]  # returns those of its texts that the commit's parent does not hold
 
 
-class _Definition(NamedTuple):
+@dataclass(frozen=True)
+class _Definition:
     name: str
     signature: str
+    documentation: str = field(compare=False)
     returns: frozenset[int] = frozenset()  # the lengths of the tuples that a Python function returns or yields
 
 
@@ -40,6 +43,7 @@ class Interface:
     """The end of a prompt."""
 
     text: str
+    documentation: str  # of the new definitions in it
     private: list[str]  # the private functions that the tests use, and that the commit adds or reshapes
 
 
@@ -56,7 +60,9 @@ def interface_of(split: FileSplit, statement: str, absent: Absent) -> Interface:
         for each in dict.fromkeys(_definitions(change.path, change.after))
         if each not in old and each.name in (in_files if _is_private(each.name) else used) - own
     ]
-    signatures = [f"`{definition.signature}` in {path}" for path, definition in called]
+    old_names = {definition.name for definition in old}
+    documents = {each: _indented(each.documentation) for _path, each in called if each.name not in old_names}
+    signatures = [f"`{each.signature}` in {path}{documents.get(each, '')}" for path, each in called]
     said = set(WORD.findall(" ".join([statement, *signatures])))
     names = absent(sorted(_shared_names(sources, tests, added_tests) - said - own)[:_MOST_ITEMS], whole_words=True)
     texts = absent([text for text in _shared_texts(sources, tests, added_tests) if text not in statement][:_MOST_ITEMS])
@@ -69,7 +75,14 @@ def interface_of(split: FileSplit, statement: str, absent: Absent) -> Interface:
     }
     lists = ["\n".join([title, *(f"- {e}" for e in items[:_MOST_ITEMS])]) for title, items in parts.items() if items]
     text = re.sub(r"\AThey", "The tests", "\n\n".join(lists))
-    return Interface(text, sorted({each.name for _path, each in called if _is_private(each.name)}))
+    private = sorted({each.name for _path, each in called if _is_private(each.name)})
+    return Interface(text, "".join(documents.values()), private)
+
+
+def _indented(documentation: str) -> str:
+    """Return the first lines of a definition's documentation, to stand under it in a list."""
+    lines = "".join(f"\n  {line}" for line in documentation.splitlines() if line.strip() and "```" not in line)
+    return lines if len(lines) <= _LONGEST_DOCUMENTATION else lines[:_LONGEST_DOCUMENTATION].rpartition("\n")[0]
 
 
 def bare_code(text: str) -> str:
@@ -126,28 +139,33 @@ def _definitions(path: str, text: str) -> Iterator[_Definition]:
             return
     elif path.endswith(SOURCE_SUFFIXES):
         for found in _DEFINITION.finditer(text):
-            yield _Definition("".join(found.groups("")), _signature_at(text, found.start()))
+            yield _Definition(
+                "".join(found.groups("")), _signature_at(text, found.start()), _comment_above(text, found.start())
+            )
 
 
 def _python_definitions(scope: ast.AST, owner: str = "") -> Iterator[_Definition]:
     for node in ast.iter_child_nodes(scope):
         if isinstance(node, ast.ClassDef):
-            yield _Definition(
-                node.name, f"class {node.name}({', '.join(map(ast.unparse, node.bases))})".removesuffix("()")
-            )
+            bases = f"({', '.join(map(ast.unparse, node.bases))})" if node.bases else ""
+            yield _Definition(node.name, f"class {node.name}{bases}", ast.get_docstring(node) or "")
             yield from _python_definitions(node, node.name)
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             keyword = "async def" if isinstance(node, ast.AsyncFunctionDef) else "def"
-            name, result = (
-                f"{owner}.{node.name}".lstrip("."),
-                f" -> {ast.unparse(node.returns)}" if node.returns else "",
-            )
+            result = f" -> {ast.unparse(node.returns)}" if node.returns else ""
+            signature = f"{keyword} {owner}{'.' * bool(owner)}{node.name}({ast.unparse(node.args)}){result}"
             results = (each.value for each in ast.walk(node) if isinstance(each, ast.Return | ast.Yield))
             tuples = frozenset(len(each.elts) for each in results if isinstance(each, ast.Tuple))
             called_as = owner if node.name in ("__init__", "__new__") else node.name
-            yield _Definition(called_as, f"{keyword} {name}({ast.unparse(node.args)}){result}", tuples)
+            yield _Definition(called_as, signature, ast.get_docstring(node) or "", tuples)
         elif isinstance(node, ast.If | ast.Try):
             yield from _python_definitions(node, owner)
+
+
+def _comment_above(text: str, start: int) -> str:
+    above = map(str.strip, reversed(text[max(0, start - 10 * _LONGEST_DOCUMENTATION) : start].splitlines()))
+    lines = [*takewhile(lambda line: line.startswith(("//", "/*", "*", "#[")), above)]
+    return "\n".join(line.removesuffix("*/").strip("/* ") for line in reversed(lines) if line[0] != "#")
 
 
 def _signature_at(text: str, start: int) -> str:

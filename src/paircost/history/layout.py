@@ -2,19 +2,19 @@
 
 import csv
 import os
-import re
 import shlex
 import stat
 import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from paircost.history.candidates import Candidate
 from paircost.history.commits import History, start_history
 from paircost.history.dependencies import Dependencies
+from paircost.history.inline_tests import inline_tests
 from paircost.history.roles import FileSplit
 from paircost.plan.questions import PLACEHOLDER
 from paircost.plan.starter import above_workloads, write_schema
@@ -62,7 +62,7 @@ def write_task(folder: Path, history: History, candidate: Candidate, dependencie
     start_history(folder / "fixture")
     dependencies.add_to(folder / "fixture")
     history.write_files(commit.id, folder / "oracle", [change.path for change in split.judges if change.blob])
-    for path, tests in _inline_tests(split).items():
+    for path, tests in inline_tests(history, commit, split).items():
         (target := folder / "oracle" / f"{path}{INLINE_TESTS}").parent.mkdir(parents=True, exist_ok=True)
         remove(target)
         target.write_bytes(os.fsencode(tests))
@@ -111,18 +111,6 @@ def write_plan(path: Path, workload: Mapping[str, Any], sandboxed: bool) -> None
     deliver = ["deliver = [  # all but the tests, what steers them, and the dependencies", *wrapped, "]"]
     path.write_text("\n".join([start, f"[workloads.{WORKLOAD}]", *lines, *deliver, ""]), encoding="utf-8")
     write_schema(path.parent)
-
-
-def _inline_tests(split: FileSplit) -> dict[str, str]:
-    """Return the tests of each Rust file that gets the commit's. A new module's tests run only if it is declared."""
-    tests = {change.path: change.after for change in split.inline_tests}
-    for new in (PurePosixPath(change.path) for change in split.inline_tests if not change.old_blob):
-        name = new.parent.name if new.name == "mod.rs" else new.stem
-        for parent in split.code:
-            if any(re.fullmatch(rf"(pub\S* )?mod {re.escape(name)};", line) for line in parent.added):
-                needs = f"#[cfg(test)]\nmod needs_{name} {{\n    #[allow(unused)]\n    use super::{name};\n}}\n"
-                tests[parent.path] = tests.get(parent.path, parent.inline_tests) + needs
-    return tests
 
 
 def _before_tests(split: FileSplit, dependencies: Dependencies) -> str:

@@ -110,7 +110,7 @@ class Roles:
                     tests.append(replace(change, before=old_tests, after=new_tests))
                     if old_code.split() == new_code.split():
                         continue
-                code.append(replace(change, before=old_code, after=new_code, inline_tests=new_tests))
+                code.append(replace(change, before=old_code, after=new_code))
             else:
                 code.append(change)
         data = _test_data(work, tests, code, old_files)
@@ -125,14 +125,14 @@ class Roles:
 
 def _test_data(work: list[Change], tests: list[Change], code: list[Change], old_files: Collection[str]) -> set[str]:
     """Return the paths that come with a change of source code, and that only the tests name or that are binary."""
-    old_folders = {folder for path in old_files for folder in PurePosixPath(path).parents}
     lines = (line.strip() for change in tests for line in change.after.splitlines())
     in_tests = "\n".join(line for line in lines if not IMPORT_LINE.match(line))
     sources = [change for change in code if change.path.endswith(SOURCE_SUFFIXES)]
 
     def is_data(change: Change) -> bool:
         path = PurePosixPath(change.path)
-        names = [folder.name for folder in path.parents[:-1] if folder not in old_folders]
+        folders = {f"{folder}/": folder.name for folder in path.parents[:-1] if not change.old_blob}
+        names = [name for folder, name in folders.items() if not any(old.startswith(folder) for old in old_files)]
         if not change.path.endswith(SOURCE_SUFFIXES):
             names.append(path.name)
         elif change.old_blob:

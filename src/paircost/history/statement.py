@@ -8,7 +8,7 @@ _LONGEST_STATEMENT = 20_000
 
 _TRAILER = re.compile(
     r"\s*(?:[\w-]+-(?:by|on|id|url|to|with)|cc|refs?|link|see-also|bug|issue|pr|differential revision):\s"
-    r"|\s*\(cherry picked from |\s*This reverts commit |\W*Generated with ",
+    r"|\s*\(cherry picked from |\s*This reverts commit |\W*Generated with |-{3,}$",
     re.IGNORECASE,
 )
 _DIFF_START = re.compile(r"diff --git |--- a/|@@ -\d")

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import secrets
 import shutil
 import sys
 import tomllib
@@ -227,7 +228,7 @@ class Stores:
 
     async def _confined(self, workspace: Workspace, folder: Path, script: str) -> str:
         """Run a step of warming, and return its output. If it fails, trials only compile more."""
-        output, errors = (self._resources.scratch / f"warm.{stream}" for stream in ("out", "err"))
+        output, errors = (self._resources.scratch / f"{secrets.token_hex(8)}.{stream}" for stream in ("out", "err"))
         async with self._resources.sandbox.confine(SandboxSpec(workspace.root, [self._folder])) as confinement:
             env = workspace.environment() | confinement.env
             job = Command(["/bin/sh", "-c", script], folder, env, output, errors, "Warming the build cache")
