@@ -1,11 +1,17 @@
 """An arm's proxy, with a stand-in that a plan can make misbehave."""
 
 import json
+import signal
+import socket
 import sys
+from contextlib import suppress
+from pathlib import Path
 
+import psutil
 import pytest
-from support.project import RATES, REAL_KEY
+from support.project import RATES, REAL_KEY, wait_for
 from support.proxy import use_proxy
+from support.service import use_counter
 
 both_sandboxes = pytest.mark.parametrize("sandbox", ["auto", "none"])
 
@@ -69,6 +75,20 @@ def test_a_broken_proxy_voids_the_pair_with_the_cause(project, sandbox, fault, c
     assert project.reasons() == ["arm_unresolved"]
 
 
+@pytest.mark.parametrize(
+    ("is_provider", "listed", "cause"),
+    [(False, False, "was refused {}, and may have run"), (True, True, "called {} itself"), (False, True, None)],
+)
+def test_a_proxy_that_carries_on_after_a_refusal_counts_only_if_the_plan_says_so(project, is_provider, listed, cause):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        host = project.upstream.url.removeprefix("http://") if is_provider else f"127.0.0.1:{other.getsockname()[1]}"
+        use_proxy(project, {"fetch": host}, sandbox="auto")
+        project.plan(arms={"new": {"proxy": {"works_without": [host] * listed}}})
+        ran = project.run(status=3 if cause else 0)
+    assert f"The proxy {cause.format(host)}" in " ".join(ran.stderr.split()) if cause else "refused" not in ran.stdout
+    assert project.reasons() == ["arm_unresolved" if cause else None]
+
+
 def test_its_settings_and_its_program_are_locked(project):
     use_proxy(project, {})
     program = project.root / "bin" / "squeeze"
@@ -107,3 +127,34 @@ def test_both_arms_of_a_rehearsed_pair_play_one_script(project):
     (folder,) = (project.path / "rehearsals").glob("test-*")
     turns = {arm: [each["turns"] for each in project.trials(folder) if each["arm"] == arm] for arm in ("plain", "new")}
     assert turns["plain"] == turns["new"] and len(set(turns["new"])) > 1
+
+
+def test_a_grind_bills_its_proxy_and_starts_its_services(project):
+    use_proxy(project, {"hidden": 1}, sandbox="auto")
+    use_counter(project)
+    project.write("pool.csv", "task\na\n")
+    project.plan(baseline="new", arms={"plain": None}, grind={}, workloads={"fix": {"tasks": "pool.csv"}})
+    project.cli("grind", "plan.toml")
+    (trial,) = project.trials("results/test-grind")
+    assert trial["success"] and trial["cost_usd"] == pytest.approx(0.006)
+
+
+@both_sandboxes
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_no_proxy_or_service_outlives_the_runner(project, sandbox, how):
+    use_proxy(project, {}, sandbox=sandbox)
+    use_counter(project, flags="--daemon")
+    project.agent("call(); time.sleep(600 if ARM == 'new' else 0)")
+    with project.start("run", "plan.toml") as run:
+        wait_for(lambda: any(call.json["arm"] == "new" for call in project.upstream.calls))
+        started = psutil.Process(run.pid).children(recursive=True)
+        assert {"proxy.py", "counter.py"} <= {Path(word).name for each in started for word in each.cmdline()}
+        run.send_signal(how)
+        assert "Traceback" not in run.communicate(timeout=60)[1]
+    wait_for(lambda: not any(map(is_alive, started)))
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False

@@ -11,6 +11,13 @@ fault, meter = settings.get("fault"), os.environ["PAIRCOST_METER_URL"]
 open("meter" if fault == "tell" else "state", "w").write(meter)
 if fault == "crash":
     sys.exit("bad settings")
+if host := settings.get("fetch"):
+    import urllib.request
+    try:
+        os.environ["no_proxy"] = os.environ["NO_PROXY"] = ""
+        urllib.request.urlopen(f"https://{host}")
+    except OSError:
+        pass
 if fault == "deaf":
     time.sleep(600)
 
@@ -42,7 +49,7 @@ http.server.ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_
 
 
 def use_proxy(project, settings, arm="new", **design):
-    """Put an arm behind the stand-in. Its settings name its `hidden` and `late` calls, a `model` or a `fault`."""
+    """Put an arm behind the stand-in. Its settings are `hidden`, `late`, `model`, `fetch` and `fault`."""
     project.write("proxy.py", _PROXY)
     project.write("proxy.json", json.dumps(settings))
     command = [sys.executable, "-IS", "proxy.py", "$PAIRCOST_PROXY_PORT", "--settings=proxy.json"]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from paircost.plan.commands import Invocation, fill, invocation
-from paircost.plan.fields import Command, Environment, Name, PlanTable, Seconds
+from paircost.plan.fields import Command, Environment, Name, PlanTable, Seconds, Text
 from paircost.plan.imports import SCRIPT_SUFFIXES
 
 SERVICE_PORT = "PAIRCOST_SERVICE_PORT"
@@ -20,6 +20,7 @@ class Proxy(PlanTable):
     """A program between an arm's client and the meter, started afresh in each trial."""
 
     command: Command
+    works_without: list[Text] = []  # hosts that it may be refused, such as its telemetry's
     ready_timeout_s: Seconds = 120
 
 
@@ -46,6 +47,10 @@ class TaskService:
     @property
     def takes_any_port(self) -> bool:
         return any(SERVICE_PORT in text for text in (*self.run.argv, *self.ready.argv, *self.env.values()))
+
+    @property
+    def files(self) -> list[Path]:
+        return [*self.run.scripts, *self.ready.scripts]
 
     def with_commands(self, change: Callable[[Invocation], Invocation]) -> "TaskService":
         return replace(self, run=change(self.run), ready=change(self.ready))

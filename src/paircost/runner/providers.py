@@ -11,6 +11,7 @@ from paircost.errors import BadInputError
 from paircost.meter.routes import Route, Routes, is_local
 from paircost.plan.loading import LoadedPlan
 from paircost.plan.lock import Lock
+from paircost.plan.schema import Plan
 from paircost.rehearsal.provider import Provider, serving
 from paircost.rehearsal.script import Script, script_for
 from paircost.runner.gateway.hooks import Hooks
@@ -48,7 +49,7 @@ class RealProvider:
         return SharedCap(loaded, lock, new_run=new_run)
 
     @asynccontextmanager
-    async def started(self, resources: TrialResources, seed: int) -> AsyncIterator[tuple["ModelProvider", TrialKeys]]:
+    async def started(self, resources: TrialResources, plan: Plan) -> AsyncIterator[tuple["ModelProvider", TrialKeys]]:
         yield self, lambda _pair, _arm: nullcontext()
 
     def routes(self, loaded: LoadedPlan, arm: str) -> Routes:
@@ -81,10 +82,10 @@ class ScriptedProvider:
         return None
 
     @asynccontextmanager
-    async def started(self, resources: TrialResources, seed: int) -> AsyncIterator[tuple["ModelProvider", TrialKeys]]:
+    async def started(self, resources: TrialResources, plan: Plan) -> AsyncIterator[tuple["ModelProvider", TrialKeys]]:
         """Start the server, and yield the provider that knows its address."""
         async with serving(Provider(Script())) as server:
-            yield ScriptedProvider(server.url), ScriptPlayer(server, resources, seed).playing
+            yield ScriptedProvider(server.url), ScriptPlayer(server, resources, plan).playing
 
     def routes(self, loaded: LoadedPlan, arm: str) -> Routes:
         cloud = cloud_of(arm, loaded.plan.arms[arm], {})
@@ -112,7 +113,7 @@ class ScriptPlayer:
 
     _provider: Provider
     _resources: TrialResources
-    _seed: int
+    _plan: Plan
     _scripts: dict[tuple[str, ...], Script] = field(default_factory=dict)
 
     @asynccontextmanager
@@ -123,8 +124,8 @@ class ScriptPlayer:
             script = self._scripts[name] = await self._write_script(pair, arm)
             if len(self._scripts) > _SCRIPTS_KEPT:
                 del self._scripts[next(iter(self._scripts))]
-        # The same for each arm, so that a pair differs only by its treatment.
-        script = script.after_looking_around(f"{self._seed}/{pair.workload}/{pair.number}")
+        seed = f"{self._plan.design.seed}/{pair.workload}/{pair.number}"
+        script = script.after_looking_around(seed if self._plan.rehearsal.same_script else f"{seed}/{arm}")
         with self._provider.playing(script) as key:
             yield key
 

@@ -10,7 +10,7 @@ from paircost.pricing.tokens import Tokens
 from paircost.record.folder import TrialFolder
 from paircost.record.rows import Blame, Call, CallState, CostBasis, InvalidReason, Trial
 from paircost.trial.agent_run import AgentRun
-from paircost.trial.last_line import tail_of
+from paircost.trial.process.output import quoted_ending
 
 
 class CapReachedError(StoppedEarlyError):
@@ -88,9 +88,9 @@ def fault_in_set_up(ran: AgentRun, folder: TrialFolder, *, arm_has_answered: boo
     if ran.service_fault:
         return Fault(InvalidReason.INTERRUPTED, ran.service_fault, rerun_only=True)
     if ran.proxy_fault:
-        client = " ".join((tail_of(folder.stderr, 300) or ran.log.answer[-300:]).split())
-        said = f" The agent said: {client}" if client else ""
-        never_worked = not (ran.prompts_sent or arm_has_answered)
+        outputs = (folder.stderr, folder.answer) if ran.ended.code else ()
+        said = next(filter(None, (quoted_ending("The agent said", each, 400) for each in outputs)), "")
+        never_worked = not arm_has_answered
         return Fault(InvalidReason.ARM_UNRESOLVED, ran.proxy_fault + said, StoppedEarlyError if never_worked else None)
     return None
 

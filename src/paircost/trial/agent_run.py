@@ -93,8 +93,10 @@ async def run_agent(
     if workspace.disk.filled and session.stop and session.stop.reason == "record":
         session.stop = None  # the record lacked the space that is now free again
     log = await in_thread(prompts.read_log) if ran.prompts_sent else ran.log
+    if proxy and resolved.arm.proxy and not ran.ended.start_fault:
+        proxy.judge(confinement.refused_hosts, resolved.arm.proxy.works_without)
     refused = sorted(confinement.refused_hosts)
-    return replace(ran, log=log, refused_hosts=refused, proxy_fault=proxy.fault_at_end(refused) if proxy else None)
+    return replace(ran, log=log, refused_hosts=refused, proxy_fault=proxy.fault if proxy else None)
 
 
 def agent_spec(meter: Meter, launch_context: LaunchContext, workspace: Workspace, task: Task) -> SandboxSpec:

@@ -10,15 +10,19 @@ from pathlib import Path
 from paircost.agents.environment import meter_variables
 from paircost.meter.session import TrialSession
 from paircost.plan.commands import Invocation
+from paircost.plan.hosts import as_entry, place_of
 from paircost.record.rows import CallState
-from paircost.trial.last_line import tail_of
 from paircost.trial.process.commands import Command, Exit, Supervisors, countdown
 from paircost.trial.process.connections import has_connection
+from paircost.trial.process.output import quoted_ending
 from paircost.trial.sandbox.base import Confinement
+from paircost.trial.sandbox.egress import ARM_PROXY
 from paircost.trial.workspace.workspace import Workspace
+from paircost.usage.base import DEFAULT_UPSTREAMS
 from paircost.util.threads import in_thread
 from paircost.util.wording import join_truncated
 
+_WAYS_OUT = ("HTTP_PROXY", "HTTPS_PROXY")
 _QUIET_S = 0.25
 _LONGEST_WAIT_FOR_QUIET_S = 30
 _UNTIL_IT_LISTENS = """\
@@ -38,13 +42,6 @@ class ArmProxy:
         self.fault: str | None = None  # why the trial did not measure it
         self._callers: set[int] = set()
 
-    def fault_at_end(self, refused_hosts: Sequence[str]) -> str | None:
-        """Return `fault`, or that nothing which the client sent came out at the meter."""
-        if not self._session.stop and all(call.state is CallState.FREE for call in self._session.calls):
-            refused = f" The sandbox refused {join_truncated(refused_hosts)}." if refused_hosts else ""
-            self._fail("passed no model call to $PAIRCOST_METER_URL, with the trial's key", refused)
-        return self.fault
-
     @asynccontextmanager
     async def running(
         self,
@@ -58,6 +55,11 @@ class ArmProxy:
         home = workspace.root / "proxy"  # what it writes is no part of the agent's work or settings
         home.mkdir(exist_ok=True)
         own = {"HOME": str(home), "PAIRCOST_PROXY_PORT": str(self.port)}
+        own |= {
+            name: url.replace("://", f"://{ARM_PROXY}")
+            for name, url in confinement.env.items()
+            if name.upper() in _WAYS_OUT
+        }
         env = {**env, **self._command.env, **meter_variables(self._meter_url, self._session), **own}
         label = f"Trial {self._session.trial_id}: the proxy"
         job = Command(self._command.argv, home, env, self._log, self._log, label)
@@ -90,12 +92,33 @@ class ArmProxy:
             seen = len(self._session.calls)
             await asyncio.sleep(_QUIET_S)
 
+    def judge(self, refused: set[str], works_without: Sequence[str]) -> None:
+        """After the agent's end, look for faults that made no noise. Take the proxy's own hosts out of `refused`."""
+        own = sorted(each.removeprefix(ARM_PROXY) for each in refused if each.startswith(ARM_PROXY))
+        refused -= {*own, *(ARM_PROXY + host for host in own)}
+        if self._session.stop and self._session.stop.reason != "trial_cap":
+            return
+        if apis := [host for host in own if host in self._api_hosts()]:
+            self._fail(f"called {join_truncated(apis)} itself, past the meter. Point it at $PAIRCOST_METER_URL")
+        if not self._session.stop and all(call.state is CallState.FREE for call in self._session.calls):
+            self._fail("passed no model call to $PAIRCOST_METER_URL, with the trial's key")
+        # One that lacks a download is apt to pass requests on unchanged, and to look as if it saved nothing.
+        if lacked := [host for host in own if host not in works_without]:
+            self._fail(
+                f"was refused {join_truncated(lacked)}, and may have run without a part of itself. Put each host in "
+                "`allow_hosts` under [design] or, if it is not needed, in the proxy's `works_without`",
+                quote=False,
+            )
+
+    def _api_hosts(self) -> set[str]:
+        upstreams = [*DEFAULT_UPSTREAMS.values(), *(route.upstream for route in self._session.routes.values())]
+        return {as_entry(place) for place in map(place_of, upstreams) if place}
+
     def _on_end(self, running: asyncio.Task[Exit]) -> None:
         if not (self._session.stop or running.cancelled() or running.exception()):
             advice = ", and must stay in the foreground" * (running.result().code == 0)
             self._fail(f"{running.result()} before the trial's end{advice}")
 
-    def _fail(self, what: str, detail: str = "") -> None:
-        said = " ".join(tail_of(self._log, 600).split())
-        self.fault = self.fault or f"The proxy {what}.{detail}{f' Its output ends: {said}' if said else ''}"
+    def _fail(self, what: str, *, quote: bool = True) -> None:
+        self.fault = self.fault or f"The proxy {what}.{quoted_ending('Its output ends', self._log) if quote else ''}"
         self.failed.set()

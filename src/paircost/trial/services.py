@@ -4,6 +4,7 @@ import asyncio
 import fcntl
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -13,8 +14,8 @@ from pathlib import Path
 from paircost.plan.background import OWN_VARIABLE, SERVICE_PORT, TaskService
 from paircost.plan.commands import Invocation
 from paircost.plan.tasks import Task
-from paircost.trial.last_line import tail_of
 from paircost.trial.process.commands import Command, Exit, countdown
+from paircost.trial.process.output import quoted_ending
 from paircost.trial.process.ports import reserved_port
 from paircost.trial.resources import TrialResources
 from paircost.trial.sandbox.base import Confinement, SandboxSpec
@@ -34,6 +35,7 @@ class Services:
 
     def __init__(self, resources: TrialResources, task: Task, workspace: Workspace) -> None:
         self._resources, self._task, self._workspace = resources, task, workspace
+        self._in_namespaces = resources.sandbox.confines and sys.platform == "linux"  # with ports of its own
         self._stack = AsyncExitStack()
         self._ports: dict[str, int] = {}
         self._running: dict[str, asyncio.Task[Exit]] = {}
@@ -45,8 +47,7 @@ class Services:
         sandbox = self._resources.sandbox
         async with self._stack as stack:
             if services := self._task.services:
-                # Only a sandbox with namespaces has ports of its own.
-                if not sandbox.ends_all_processes and not all(each.takes_any_port for each in services):
+                if not self._in_namespaces and not all(each.takes_any_port for each in services):
                     await stack.enter_async_context(_turn_at_fixed_ports())
                 self._ports = {each.name: stack.enter_context(reserved_port()) for each in services}
                 commands = [command for each in services for command in (each.run, each.ready)]
@@ -77,12 +78,11 @@ class Services:
             probe_log.unlink(missing_ok=True)
             probe = job(service.ready, probe_log, f"`ready` of the service {service.name}")
             # Its end must not take a daemon with it that the service has just started.
-            probe = replace(probe, leave_running=self._resources.sandbox.ends_all_processes)
+            probe = replace(probe, leave_running=self._in_namespaces)
             return (await confinement.run(supervisors, probe, countdown(seconds), crashed)).code == 0
 
         def failure(what: str) -> ServiceError:
-            outputs = (("It said", tail_of(log, 600)), ("`ready` said", tail_of(probe_log, 200)))
-            said = "".join(f" {who}: {' '.join(text.split())}" for who, text in outputs if text)
+            said = quoted_ending("It said", log) + quoted_ending("`ready` said", probe_log, 200)
             return ServiceError(f"The service {service.name} {what}.{said}")
 
         crashed = asyncio.Event()
