@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 MODEL_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/paircost-real-model
 
-.PHONY: demo test test-heavy lint bench install clients real-model get-real-model
+.PHONY: demo test test-heavy lint bench install clients proxies real-model get-real-model
 
 demo: install
 	$(BIN)/paircost demo
@@ -10,7 +10,7 @@ demo: install
 test: install
 	$(BIN)/pytest -n 4 --dist worksteal -m "not heavy"
 
-test-heavy: install
+test-heavy: install clients proxies
 	$(BIN)/pytest -n 3 --dist loadfile -m heavy
 
 lint: install
@@ -40,6 +40,15 @@ install: .venv/installed
 
 # The real agent clients, at the versions that the tests pin. Needs Node.js.
 clients: .tools/installed
+
+# Real proxies for the heavy tests, each in a virtualenv of its own.
+proxies: .tools/headroom/bin/headroom .tools/litellm/bin/litellm
+
+.tools/headroom/bin/headroom:
+	python3 -m venv .tools/headroom && .tools/headroom/bin/pip install --quiet 'headroom-ai[proxy]==0.42.0'
+
+.tools/litellm/bin/litellm:
+	python3 -m venv .tools/litellm && .tools/litellm/bin/pip install --quiet 'litellm[proxy]==1.99.4'
 
 .tools/installed: .ci/clients.txt
 	npm install --prefix .tools --no-save --no-package-lock --no-audit --no-fund $$(cat .ci/clients.txt)

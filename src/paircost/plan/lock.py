@@ -158,6 +158,9 @@ def _matches(stored: Json, stored_hash: str) -> bool:
 def _judging_digest(loaded: LoadedPlan, workload: str, files: Mapping[str, str]) -> str:
     paths = dict.fromkeys(path for task in loaded.tasks[workload] for path in (task.oracle, *task.gate_scripts) if path)
     rules = loaded.plan.workloads[workload].model_dump(include={"gates", "deliver"})
+    if services := loaded.plan.workloads[workload].services:
+        rules["services"] = [service.model_dump() for service in services]
+        paths |= dict.fromkeys(path for task in loaded.tasks[workload] for one in task.services for path in one.files)
     return hash_of({"rules": rules, "files": sorted(files[loaded.shown(path)] for path in paths)})
 
 

@@ -121,6 +121,7 @@ class Rehearsal(PlanTable):
     """The `[rehearsal]` table: what `--rehearse` may run."""
 
     hooks: bool = False  # off, since a hook may act on a real gateway
+    same_script: bool = True  # off, the arms of a pair take different numbers of turns, as real models would
 
 
 class Grind(PlanTable):

@@ -15,6 +15,9 @@ warmup = 1
 concurrency = 2
 sandbox = "none"  # only the scripted provider drives this agent; leave this line out for a real model
 
+[rehearsal]
+same_script = false  # so that the figures have some noise
+
 [limits]
 cap_usd = 10
 trial_timeout_s = 60

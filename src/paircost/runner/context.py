@@ -105,7 +105,7 @@ async def open_run_context(
 ) -> AsyncIterator[RunContext]:
     loaded, plan, store = run_state.loaded, run_state.loaded.plan, run_state.store
     async with AsyncExitStack() as stack:
-        provider, trial_keys = await stack.enter_async_context(provider.started(run_state.resources, plan.design.seed))
+        provider, trial_keys = await stack.enter_async_context(provider.started(run_state.resources, plan))
         hooks = provider.hooks(loaded)
         leases: Leases = {}
         if hooks:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import socket
 from asyncio import StreamReader, StreamWriter
+from base64 import b64encode
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -19,6 +20,8 @@ ProtocolFactory = Callable[[], asyncio.BaseProtocol]
 _log = logging.getLogger(__name__)
 MOST_CONNECTIONS = 256
 MOST_REFUSED_HOSTS = 100
+ARM_PROXY = "proxy:proxy@"  # an arm's proxy logs in so, and what it is refused is also noted with this prefix
+_ARM_PROXY_LOGIN = " " + b64encode(ARM_PROXY[:-1].encode()).decode()
 _CONNECT_TIMEOUT_S = 30
 _END_OF_HEAD = b"\r\n\r\n"
 _REPLACED_HEADERS = ("host:", "connection:", "keep-alive:", "proxy-")
@@ -89,6 +92,8 @@ class Egress:
         try:
             server = await self._open(target, "https" if tunnel else "http")
         except _RefusedError as refusal:
+            if str(refusal) in self.refused and any(header.endswith(_ARM_PROXY_LOGIN) for header in headers):
+                self.refused.add(f"{ARM_PROXY}{refusal}")
             _reply(writer, "403 Forbidden", f"The sandbox does not allow {refusal}.")
             return
         except OSError:
