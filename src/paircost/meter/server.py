@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 import aiohttp
 from aiohttp import web
 
+from paircost.meter.clouds import CLOUDS
 from paircost.meter.encoding import UndecodableError, decode_whole
 from paircost.meter.forwarding import Forwarder
 from paircost.meter.http_proxy import through_proxy
@@ -22,6 +23,7 @@ from paircost.usage.base import Vendor
 from paircost.util.loopback import LARGEST_REQUEST_BYTES, listening, offered_keys
 
 _NO_KEY = "This key belongs to no running trial."
+_UNCHOSEN_CLOUD = "This call lacks the meter's key. To meter it, use `paircost meter --provider {}`."
 
 _log = logging.getLogger(__name__)
 
@@ -85,7 +87,8 @@ class Meter:
             return error_reply(status, message)
 
         if session is None:
-            return refuse(401, _NO_KEY)
+            cloud = request.path.strip("/").partition("/")[0]
+            return refuse(401, _UNCHOSEN_CLOUD.format(cloud) if cloud in CLOUDS else _NO_KEY)
         if "websocket" in request.headers.get("Upgrade", "").lower():
             return refuse(426, "WebSockets are not metered. Use HTTP.")  # on 426 Codex falls back at once
         if not request.rel_url.raw_path.startswith("/") or ".." in re.split(r"[/\\;]", request.path):

@@ -54,6 +54,8 @@ def name_to_price(served: str, requested: str) -> str:
     given, asked = served.rpartition("/")[2], makers_name(requested).rpartition("/")[2]
     if given in (asked, undated(asked)) or undated(given) == asked.removesuffix("-latest"):
         return requested
+    if "@" in asked and given == asked.replace("@", "-"):  # Vertex's spelling of a snapshot
+        return requested
     # Bedrock's replies give the maker's name, and only the request's says where it ran.
     if BEDROCK_NAME.fullmatch(served) is None and not served.startswith("arn:"):
         if named := BEDROCK_NAME.fullmatch(requested):

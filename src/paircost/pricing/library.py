@@ -39,7 +39,7 @@ def list_price(model: str, on: date, upstream: str | None = None) -> PriceCard |
         # The library gives GovCloud the price of any other region.
         card = list_price(name.replace("us-gov.", "global."), on) if named["maker"] == "anthropic." else None
         return card and card.scaled(_FIFTH_MORE)
-    provider = provider_at(upstream) or _maker_of(name)
+    provider = _seller(name, upstream)
     if (info := _listed(provider, name)) is None:
         return None
     if provider.id == "openrouter" and info.id.endswith(":free"):
@@ -59,7 +59,7 @@ def provider_at(upstream: str | None) -> "Provider | None":
 
 def same_listed_model(one: str, other: str, upstream: str | None) -> bool:
     """Return whether the library has one entry for both names, as for an alias and its snapshot."""
-    provider = provider_at(upstream) or _maker_of(one.lower())
+    provider = _seller(one.lower(), upstream)
     first, second = (_listed(provider, name.lower()) for name in (one, other))
     return first is not None and first is second
 
@@ -86,10 +86,14 @@ def _listed(provider: "Provider", name: str) -> "ModelInfo | None":
     return info if info and spellings & {info.id.lower(), *_exact_names(info.match, name)} else None
 
 
-def _maker_of(name: str) -> "Provider":
-    """Return who sells a model under this name, or else OpenAI: no rule claims names such as text-embedding-3-small."""
-    if BEDROCK_NAME.fullmatch(name):
+def _seller(name: str, upstream: str | None) -> "Provider":
+    if BEDROCK_NAME.fullmatch(name):  # no one else uses such names
         return next(seller for seller in _providers() if seller.id == "aws")
+    return provider_at(upstream) or _maker_of(name)
+
+
+def _maker_of(name: str) -> "Provider":
+    """Return the model's maker, or else OpenAI, since no rule claims names such as text-embedding-3-small."""
     claiming = [maker for maker in _providers() if maker.model_match and maker.model_match.is_match(name)]
     return claiming[0] if claiming else next(maker for maker in _providers() if maker.id == "openai")
 

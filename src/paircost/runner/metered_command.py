@@ -21,6 +21,7 @@ from paircost.plan.fields import upstream_url
 from paircost.pricing.book import PriceBook
 from paircost.pricing.card import PriceCard
 from paircost.pricing.library import first_list_price
+from paircost.runner.cloud_modes import Destination, cloud_routes, with_clouds
 from paircost.trial.process.tree import kill_tree
 from paircost.usage.base import DEFAULT_UPSTREAMS, Vendor
 
@@ -35,24 +36,23 @@ _WAIT_FOR_CALLS_S = 120
 
 
 async def run_metered(
-    command: Sequence[str],
-    cap: Decimal | None,
-    upstream: str | None,
-    key_env: str | None,
-    cards: Mapping[str, PriceCard],
+    command: Sequence[str], cap: Decimal | None, choice: Destination, cards: Mapping[str, PriceCard]
 ) -> tuple[int, TrialSession]:
     """Run the command behind the meter. Return its exit status, and the session that holds its calls."""
+    clouds = cloud_routes(command, choice)
+    upstream, key_env = (None, None) if choice.provider else (choice.upstream, choice.key_env)
     routes: dict[str, Route] = {api: _route(api, upstream, key_env) for api in DEFAULT_KEY_VARIABLES}
     if key_env and not routes["anthropic"].key:
         raise BadInputError("--key-env: that variable is not set.")
-    session = TrialSession(secrets.token_hex(8), routes, CallRules(on_errors="ignore"))
+    session = TrialSession(secrets.token_hex(8), routes | clouds, CallRules(on_errors="ignore"))
     # A provider that the user chose sells a model before its maker does.
     upstreams = sorted((route.upstream for route in routes.values()), key=lambda url: url in DEFAULT_UPSTREAMS.values())
     prices = PriceBook(cards, lambda model: first_list_price(model, date.today(), upstreams))
     async with running_meter(CallPricer(prices, LocalCallLog(Budget(cap), lambda _call: None))) as meter:
         meter.connect(session)
+        argv, env = with_clouds(command, _environment(meter.url, session, upstream), clouds, meter.url, session.key)
         try:
-            process = await asyncio.create_subprocess_exec(*command, env=_environment(meter.url, session, upstream))
+            process = await asyncio.create_subprocess_exec(*argv, env=env)
         except OSError as error:
             raise BadInputError(f"Cannot run {command[0]}: {error.strerror}.") from None
         loop = asyncio.get_running_loop()

@@ -38,6 +38,8 @@ class EventStreamDecoder:
             frame = bytes(pending[:length])
             del pending[:length]
             try:
+                if crc32(frame[:-_CHECKSUM_BYTES]) != int.from_bytes(frame[-_CHECKSUM_BYTES:]):
+                    raise ValueError("a frame fails its checksum")
                 events.append(_as_event(frame[_PRELUDE.size : payload_at], frame[payload_at:-_CHECKSUM_BYTES]))
             except ValueError:
                 self._damaged = True

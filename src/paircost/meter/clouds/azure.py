@@ -53,8 +53,9 @@ class Foundry(_Microsoft):
 
     def client_variables(self, meter_url: str, key: str) -> dict[str, str]:
         use, address, _skip_sign_in = self.mode_variables
-        # The client refuses a resource's name beside an address.
-        return {use: "1", address: meter_url, "ANTHROPIC_FOUNDRY_API_KEY": key, "ANTHROPIC_FOUNDRY_RESOURCE": ""}
+        variables = {use: "1", address: meter_url, "ANTHROPIC_FOUNDRY_API_KEY": key}
+        # This outranks a project's own setting, which the client would refuse beside an address.
+        return variables | ({"ANTHROPIC_FOUNDRY_RESOURCE": ""} if self.client == "claude-code" else {})
 
     def key_header(self, variable: str, key: str) -> dict[str, str]:
         return super().key_header(variable, key) if variable.endswith("_TOKEN") else {"x-api-key": key}

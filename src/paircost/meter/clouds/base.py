@@ -67,6 +67,11 @@ class Cloud(ABC):
         """The path that an address with none gets."""
         return ""
 
+    @classmethod
+    def address_variables(cls) -> tuple[str, ...]:
+        """Return the variables from which clients take its address."""
+        return cls.mode_variables[1:2]
+
     @abstractmethod
     def client_variables(self, meter_url: str, key: str) -> dict[str, str]:
         """Return the variables that put a client in this cloud's mode, with the meter as its address."""

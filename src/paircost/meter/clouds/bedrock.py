@@ -1,5 +1,6 @@
 """Amazon Bedrock: its runtime endpoint, and Mantle, which speaks the makers' own APIs."""
 
+import os
 import re
 from typing import Any
 
@@ -32,7 +33,7 @@ class Bedrock(Cloud):
     @property
     def on_mantle(self) -> bool:
         # Only the runtime endpoint takes a name such as global.openai.gpt-6.3-astra.
-        return self.client == "codex" and ".openai." not in self.model
+        return self.client == "codex" and bool(self.model) and ".openai." not in self.model
 
     def address(self) -> str | None:
         if self.on_mantle:
@@ -48,15 +49,18 @@ class Bedrock(Cloud):
         in_govcloud = (self.region or "").startswith("us-gov-")
         return "us-gov" if in_govcloud and not self.model.startswith("us-gov.") else None
 
+    @classmethod
+    def address_variables(cls) -> tuple[str, ...]:
+        return (cls.mode_variables[1], "AWS_ENDPOINT_URL_BEDROCK_RUNTIME")  # the second is for AWS's own SDKs
+
     def client_variables(self, meter_url: str, key: str) -> dict[str, str]:
         variables = self.claude_code_mode(meter_url) | {"AWS_REGION": self.region or "us-east-1"}
-        if self.client == "claude-code":  # given a Bedrock key, it spends calls on trying other models
-            return variables | {"ANTHROPIC_AUTH_TOKEN": key}
-        return variables | {
-            "ANTHROPIC_AUTH_TOKEN": key,
-            _KEY_VARIABLE: key,
-            "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": meter_url,
-        }
+        if self.client == "codex":  # Claude Code, given this, spends calls on trying other models
+            return variables | {_KEY_VARIABLE: key}
+        variables["ANTHROPIC_AUTH_TOKEN"] = key
+        if self.client == "command":  # AWS's SDKs send a bearer token over HTTPS alone, so they are to sign
+            variables |= {"AWS_ACCESS_KEY_ID": key, "AWS_SECRET_ACCESS_KEY": "unused"}
+        return variables | dict.fromkeys(self.address_variables(), meter_url)
 
     def codex_provider(self, meter_url: str) -> tuple[str, Json]:
         return "amazon-bedrock" if self.on_mantle else "amazon-bedrock-runtime", {"base_url": meter_url}
@@ -66,7 +70,10 @@ class Bedrock(Cloud):
 
         if not self.region:
             raise LookupError(f"a signature needs a region. {self.no_address}")
-        if (credentials := Session().get_credentials()) is None:
+        # The library reads the variable itself. Given as an argument, a profile would outrank keys in variables.
+        profile = self.setting("AWS_PROFILE")
+        session = Session(profile=None if profile == os.environ.get("AWS_PROFILE") else profile)
+        if (credentials := session.get_credentials()) is None:
             raise LookupError(f"none were found. Sign in as for the AWS CLI, or set {_KEY_VARIABLE}.")
         return credentials
 
@@ -93,7 +100,6 @@ class Mantle(Bedrock):
     def base_path(self) -> str:
         return "/openai/v1" if self.client == "codex" or self.model.startswith("openai.") else "/anthropic"
 
-    def client_variables(self, meter_url: str, key: str) -> dict[str, str]:
-        variables = super().client_variables(meter_url, key)
-        variables.pop("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", None)
-        return variables
+    @classmethod
+    def address_variables(cls) -> tuple[str, ...]:
+        return (cls.mode_variables[1],)

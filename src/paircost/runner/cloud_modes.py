@@ -1,0 +1,161 @@
+"""For `paircost meter`: finding the clouds that a command is set to use, and keeping each of them on the meter."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from paircost.errors import BadInputError
+from paircost.meter.clouds import CLOUDS
+from paircost.meter.clouds.base import Cloud
+from paircost.meter.routes import Route, check_cloud, cloud_route
+from paircost.util.json_values import Json, as_dict, as_str, parse_json
+from paircost.util.toml_file import toml_value
+
+_CLIENTS = {"claude": "claude-code", "codex": "codex"}
+_UNMETERED_MODES = re.compile(r"CLAUDE_CODE_USE_(ANTHROPIC_\w+|GATEWAY)|GOOGLE_GENAI_USE_(VERTEXAI|GCA)")
+_ADDRESS_OR_KEY = re.compile(r"ANTHROPIC_(\w+_)?(BASE_URL|RESOURCE|API_KEY|AUTH_TOKEN)|AWS_BEARER_TOKEN_BEDROCK")
+_CODEX_PROVIDERS = {"amazon-bedrock": "mantle", "amazon-bedrock-runtime": "bedrock"}
+
+
+@dataclass(frozen=True)
+class Destination:
+    """The options of `paircost meter` that say where calls go."""
+
+    provider: str | None
+    region: str | None
+    upstream: str | None
+    key_env: str | None
+
+
+def cloud_routes(command: Sequence[str], choice: Destination) -> dict[str, Route]:
+    """Return a route for each cloud that is chosen or that the client is set to, by the start of its paths."""
+    client, environment = _CLIENTS.get(Path(command[0]).name, "command"), dict(os.environ)
+    if choice.provider and choice.provider not in CLOUDS:
+        raise BadInputError(f"--provider must be one of {', '.join(CLOUDS)}.")
+    if client == "claude-code":
+        environment |= _claude_code_variables()
+    routes = list(_codex_routes(command, choice) if client == "codex" else _routes(environment, client, choice))
+    if choice.region and not routes:
+        raise BadInputError("--region needs --provider.")
+    for route in routes:
+        if choice.key_env and not route.key:
+            raise BadInputError("--key-env: that variable is not set.")
+        check_cloud(route)
+    return {f"/{route.cloud.name}": route for route in routes if route.cloud}
+
+
+def with_clouds(
+    command: Sequence[str], env: Mapping[str, str], routes: Mapping[str, Route], meter_url: str, key: str
+) -> tuple[list[str], dict[str, str]]:
+    """Return the command and its environment, with the meter's address and key in place of each cloud's."""
+    argv, env = list(command), dict(env)
+    for kind in CLOUDS.values():  # a client that is put in a cloud's mode some other way is then refused
+        env |= dict.fromkeys(kind.address_variables(), f"{meter_url}/{kind.name}")
+        if kind.mode_variables:
+            env.pop(kind.mode_variables[0], None)
+    env.pop("ANTHROPIC_FOUNDRY_RESOURCE", None)  # clients refuse it beside an address
+    clouds = [(route.cloud, meter_url + prefix) for prefix, route in routes.items() if route.cloud]
+    for cloud, _url in clouds:
+        for name in (*cloud.key_variables, *cloud.secret_variables, *cloud.file_variables):
+            env.pop(name, None)
+    for cloud, url in clouds:
+        env |= cloud.client_variables(url, key)
+        if cloud.client == "codex" and (provider := cloud.codex_provider(url)):
+            name, table = provider
+            settings = {"model_provider": name} | {f"model_providers.{name}.{k}": v for k, v in table.items()}
+            # Codex keeps only the overrides that follow its subcommand, if there are any.
+            at = argv.index("--") if "--" in argv else len(argv)
+            argv[at:at] = [f"--config={setting}={toml_value(value)}" for setting, value in settings.items()]
+    return argv, env
+
+
+def _routes(environment: Mapping[str, str], client: str, choice: Destination) -> Iterator[Route]:
+    switched_on = {name for name, value in environment.items() if value.lower() in ("1", "true", "yes", "on")}
+    if mode := next(filter(_UNMETERED_MODES.fullmatch, sorted(switched_on)), None):
+        raise BadInputError(f"{mode} is set, and calls in that mode would pass the meter by. Unset it.")
+    for kind in CLOUDS.values():
+        use, address, skip_sign_in = kind.mode_variables or ("", "", "")
+        if kind.name == choice.provider or (use in switched_on and not choice.provider):
+            cloud = _cloud(kind, environment, client, None, choice)
+            key_env = "ANTHROPIC_AUTH_TOKEN" if skip_sign_in in switched_on else None
+            yield _route(cloud, choice, environment.get(address), key_env)
+
+
+def _codex_routes(command: Sequence[str], choice: Destination) -> Iterator[Route]:
+    settings = _codex_settings(command)
+    configured = as_str(settings.get("model_provider")) or "openai"
+    table = as_dict(as_dict(settings.get("model_providers")).get(configured))
+    address, aws = as_str(table.get("base_url")), as_dict(table.get("aws"))
+    on_azure = "azure" in (configured.lower(), str(table.get("name")).lower()) or ".azure." in (address or "")
+    found = _CODEX_PROVIDERS.get(configured, "azure" if on_azure else None)
+    if (name := choice.provider or found) is None:
+        if configured != "openai":
+            raise BadInputError(f"Codex's model_provider is {configured}, whose calls would pass the meter by.")
+        return
+    environment = dict(os.environ) | {
+        f"AWS_{key.upper()}": str(aws[key]) for key in ("region", "profile") if key in aws
+    }
+    model = as_str(settings.get("model")) if choice.provider else None
+    cloud = _cloud(CLOUDS[name], environment, "codex", model, choice)
+    key_env = as_str(table.get("env_key"))
+    yield _route(cloud, choice, address, key_env) if name == found else _route(cloud, choice, None, None)
+
+
+def _cloud(
+    kind: type[Cloud], environment: Mapping[str, str], client: str, model: str | None, choice: Destination
+) -> Cloud:
+    if client not in (*kind.clients, "command"):
+        raise BadInputError(f"{client} has no mode for {kind.name}.")
+    return kind(environment, client, model, choice.region)
+
+
+def _route(cloud: Cloud, choice: Destination, own_address: str | None, own_key_env: str | None) -> Route:
+    """Return the route that the options give, or else the one that the client would have used."""
+    if choice.upstream:
+        return cloud_route(cloud, choice.upstream, choice.key_env)
+    return cloud_route(cloud, own_address or None, choice.key_env or own_key_env, trusted=bool(own_address))
+
+
+def _claude_code_variables() -> dict[str, str]:
+    """Return the variables in Claude Code's settings, which outrank any that it is started with."""
+    own_folder = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    variables = {}
+    for path in (own_folder / "settings.json", Path(".claude/settings.json"), Path(".claude/settings.local.json")):
+        with suppress(OSError):
+            for name, value in as_dict(as_dict(parse_json(path.read_bytes())).get("env")).items():
+                if value and _ADDRESS_OR_KEY.fullmatch(name):
+                    raise BadInputError(
+                        f"{path} sets {name}, which would outrank the meter's. Export it in your shell instead."
+                    )
+                variables[name] = str(value)
+    return variables
+
+
+def _codex_settings(command: Sequence[str]) -> Json:
+    """Return Codex's configuration, with the profile, model and provider that its arguments choose."""
+    words = [part for word in command for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    folder = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+    settings = _toml_in(folder / "config.toml")
+    for option, value in pairwise(words):
+        if option in ("-p", "--profile"):
+            settings |= as_dict(as_dict(settings.get("profiles")).get(value)) | _toml_in(
+                folder / f"{value}.config.toml"
+            )
+    for option, value in pairwise(words):
+        key, _, setting = value.partition("=")
+        if option in ("-c", "--config") and key.strip() in ("model", "model_provider"):
+            settings[key.strip()] = setting.strip(" \"'")
+        elif option in ("-m", "--model"):
+            settings["model"] = value
+    return settings
+
+
+def _toml_in(path: Path) -> Json:
+    with suppress(OSError, ValueError):  # Codex says what is wrong with its own file
+        return tomllib.loads(path.read_text(encoding="utf-8"))
+    return {}
