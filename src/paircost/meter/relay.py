@@ -35,10 +35,11 @@ _LONGEST_ERROR = 500
 
 
 def error_reply(status: int, message: str, *, retry: bool = False) -> web.Response:
-    """Return an error in a shape that Anthropic's, OpenAI's and Google's clients all read."""
+    """Return an error in a shape that Anthropic's, OpenAI's, Google's and AWS's clients all read."""
     error = {"type": "paircost_error", "code": status, "message": f"paircost: {message}"}
     headers = {} if retry else {"x-should-retry": "false"}
-    return web.json_response({"type": "error", "error": error}, status=status, headers=headers)
+    body = {"type": "error", "error": error, "message": error["message"]}
+    return web.json_response(body, status=status, headers=headers)
 
 
 @dataclass

@@ -172,7 +172,7 @@ def _prices(plan: Plan, kept: Mapping[str, PriceCard], on: date) -> dict[str, Pr
             continue
         if arm.agent == "claude-code" and model in CLAUDE_ALIASES:
             continue  # the model behind it is priced at its first call, as of the lock's day
-        card = kept.get(model) or list_price(model, on, arm.upstream)
+        card = kept.get(model) or list_price(model, on, None if arm.provider else arm.upstream)
         if card is None:
             raise BadInputError(f"arms.{name}.model: {NoPriceError(model)}")
         if listed.setdefault(model, card) != card:

@@ -102,7 +102,7 @@ async def open_run_state(
     async with open_resources(loaded, lock, folder.path, sandboxed=sandboxed) as resources:
         with cap.claim(folder) if cap else nullcontext(), folder.claim() as store, logging_to(folder.log):
             late = {row.model: row.card for row in store.rows(LatePrice)}
-            upstreams = list(dict.fromkeys(arm.upstream for arm in loaded.plan.arms.values()))
+            upstreams = list(dict.fromkeys(None if arm.provider else arm.upstream for arm in loaded.plan.arms.values()))
             price_config = PriceConfig(lock.prices, late, lock.locked_at.date(), upstreams)
             budget = _budget_of(loaded, store)
             prices, call_log = price_config.book(store.save), LocalCallLog(budget, store.save)

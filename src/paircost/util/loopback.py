@@ -14,6 +14,7 @@ def offered_keys(request: web.BaseRequest) -> Iterator[str]:
     for name in KEY_HEADERS:
         yield from request.headers.get(name, "").split()[-1:]
     yield request.query.get("key", "")
+    yield request.headers.get("authorization", "").partition("Credential=")[2].partition("/")[0]  # an AWS signature's
 
 
 @asynccontextmanager
