@@ -56,8 +56,9 @@ def spend(
         raise BadInputError("--lever chooses what --plan DIR tests. Give both.")
     check_destinations({"--html": (html, own_files.PAGE)}, [*(paths or ()), prices])
     reading = Reading(_moment(since) if since is not None else 0)
-    report = _read(paths or [], reading, read_price_file(prices).cards if prices else {})
-    written = plan and _write_plan(plan, lever, report, reading)
+    cards = read_price_file(prices).cards if prices else {}
+    report = _read(paths or [], reading, cards)
+    written = plan and _write_plan(plan, lever, report, reading, cards)
     if as_json:
         print(json.dumps(spend_as_json(report), indent=2))
     elif not report.spend.sessions:
@@ -72,6 +73,7 @@ def spend(
         from paircost.report.render.html.spend import spend_to_html
 
         write_page(html, spend_to_html(report))
+        print("It names projects, files and programs: read it before you share it.", file=sys.stderr)
     if written:
         print(written, file=sys.stderr)
 
@@ -126,7 +128,9 @@ def _read_trials(folders: list[Path], since: float) -> "SpendReport":
     return SpendReport(spent, ranked_levers(spent, book), of_trials=True, rehearsal=rehearsal)
 
 
-def _write_plan(folder: Path, name: str | None, report: "SpendReport", reading: "Reading") -> str:
+def _write_plan(
+    folder: Path, name: str | None, report: "SpendReport", reading: "Reading", cards: "dict[str, PriceCard]"
+) -> str:
     """Write a lever's experiment, and return what to tell the user."""
     from paircost.analysis.spend.context import TRIMMED_TO_TOKENS
     from paircost.plan import lever_plans
@@ -148,7 +152,7 @@ def _write_plan(folder: Path, name: str | None, report: "SpendReport", reading: 
             change = lever_plans.without_server(lever.subject, reading.mcp_tools[lever.subject].values())
         case "drop-mcp":
             raise BadInputError("--plan: to test that, copy the run's own plan, and add an arm without the server.")
-    files = lever_plans.plan_files(lever.name, lever.client, lever.model, change)
+    files = lever_plans.plan_files(lever.name, lever.client, lever.model, change, cards)
     if taken := [folder / file for file in files if os.path.lexists(folder / file)]:
         raise BadInputError(f"{taken[0]} already exists. Name another folder.")
     for file, text in files.items():

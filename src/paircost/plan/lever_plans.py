@@ -2,15 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from paircost.plan.questions import Question
 from paircost.plan.starter import above_workloads
+from paircost.pricing.card import PriceCard
+from paircost.util.toml_file import toml_value
 
 _CAP_USD = 30
-_DESIGN = 'stopping = "race"  # end as soon as the answer is clear\n'
+_DESIGN = 'stopping = "sequential"  # end as soon as the answer is clear\n'
 _WORKLOADS = """\
 # Built-in tasks, so that the plan runs as it is. They are shorter than most real sessions, and a change may not act on
 # them as it does on yours: `paircost tasks` makes a pool from your own repository's history.
@@ -56,13 +58,18 @@ class Change:
     note: str = ""
 
 
-def plan_files(name: str, client: str, model: str, change: Change) -> dict[str, str]:
-    """Return each file's text, by its path in the plan's folder."""
+def plan_files(name: str, client: str, model: str, change: Change, cards: Mapping[str, PriceCard]) -> dict[str, str]:
+    """Return each file's text, by its path in the plan's folder. `cards` are the prices that the user stated."""
     plain = {"agent": client, "model": model}
     text = f"Does {change.subject} make {client} cheaper, without making it fail more?"
     question = Question(_as_name(name), text, {"current": plain | change.before, "changed": plain | change.after})
     note = "".join(f"# {line}\n" for line in change.note.splitlines())
-    return {"plan.toml": f"{above_workloads(question, _CAP_USD, _DESIGN)}{note}\n{_WORKLOADS}", **change.files}
+    prices = "".join(
+        f"{toml_value(name)} = {toml_value(card.model_dump(mode='json', exclude_defaults=True))}\n"
+        for name, card in cards.items()
+    )
+    plan = f"{above_workloads(question, _CAP_USD, _DESIGN)}{note}\n{_WORKLOADS}"
+    return {"plan.toml": f"{plan}\n[prices]\n{prices}" if prices else plan, **change.files}
 
 
 def smaller_model(model: str) -> Change:

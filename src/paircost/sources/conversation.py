@@ -32,7 +32,7 @@ IMAGE_CHARS = 4_500  # an image is some 1,600 tokens, whatever the length of its
 Piece = tuple[str, str, int]  # a part of a prompt: its source, a detail such as a file or "", and its characters
 Role = Literal["main", "subagent", "compaction", "side"]
 
-NAMING_ARGUMENTS = ("file_path", "filePath", "absolute_path", "path", "url", "skill", "subagent_type")
+_NAMING_ARGUMENTS = ("filePath", "absolute_path", "path", "url", "skill", "subagent_type")
 _LONGEST_DETAIL = 200
 _HOST = re.compile(r"\w+://(?:[^/?#]*@)?([^/?#]*)")
 _SETUP = re.compile(r"""\s*(?:(?:cd|export|source|set)\s[^;&\n]*(?:&&|;|\n)|\w+=(?:"[^"]*"|'[^']*'|\S*)\s|#.*\n|\()""")
@@ -90,12 +90,14 @@ class Conversation:
 
 def tool_detail(arguments: Mapping[str, object]) -> str:
     """Return what a tool call was about: the program that it ran, or the file or host that it read."""
+    if type(path := arguments.get("file_path")) is str:  # the commonest
+        return path[:_LONGEST_DETAIL]
     command = arguments.get("command") or arguments.get("cmd")
     if isinstance(command, list) and command:
         command = command[-1] if command[1:2] in (["-c"], ["-lc"]) else " ".join(map(str, command))
     if isinstance(command, str):
         return program_of(command[:400])
-    for key in NAMING_ARGUMENTS:
+    for key in _NAMING_ARGUMENTS:
         if isinstance(value := arguments.get(key), str):
             return (host[1] if (host := _HOST.match(value)) else value)[:_LONGEST_DETAIL]
     return ""

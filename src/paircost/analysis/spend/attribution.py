@@ -101,7 +101,8 @@ def _attribute_thread(thread: Thread, book: RateBook, result: Attribution) -> No
     last, last_prompt = None, 0
     for step in thread.steps:
         tokens = step.tokens
-        read, prompt = tokens.cache_read, tokens.prompt
+        read = tokens.cache_read
+        prompt = read + tokens.input + tokens.cache_write_5m + tokens.cache_write_1h
         if not context or not prompt:
             held: float = min(prompt, last_prompt) if step.calls else 0
         elif last is None or step.restart:
@@ -114,7 +115,7 @@ def _attribute_thread(thread: Thread, book: RateBook, result: Attribution) -> No
                 context.charge(read, rates.cache_read, fresh_rate)
                 usd = tokens.output * rates.output
             result.parts[whole] += usd
-            cache.note(step, last, held - read, rates, fresh_rate, edited=held < last_prompt)
+            cache.note(step, last, held - read, rates, fresh_rate, held < last_prompt)
         if prompt:
             last, last_prompt = step, prompt
     if context:
@@ -161,7 +162,7 @@ class _Cache:
         self._life_s = SHORT_LIFE_S
 
     def note(
-        self, step: Step, last: Step | None, lost: float, rates: TokenRates, fresh_rate: float, *, edited: bool
+        self, step: Step, last: Step | None, lost: float, rates: TokenRates, fresh_rate: float, edited: bool
     ) -> None:
         """Take in a call that paid the full rate for `lost` tokens which the last call had sent too."""
         tokens, saved = step.tokens, self._result.saved_by_lifetime

@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from typing import Literal
 
 from paircost.analysis.spend.attribution import Attribution
@@ -53,14 +54,15 @@ def ranked_levers(spend: Spend, book: RateBook) -> list[Lever]:
 
 
 def _levers(client: str, spent: Attribution, book: RateBook) -> Iterator[Lever]:
-    by_model: defaultdict[str, float] = defaultdict(float)
-    for (model, _), use in spent.uses.items():
-        by_model[model] += use.usd
-    model = max(by_model, key=by_model.__getitem__)
-    for smaller in _smaller_than(model):
-        if (saving := _saving_on(smaller, model, spent, book)) > 0:
-            yield Lever("model", smaller, client, model, saving)
-            break
+    models = _latest_first(spent)
+    model = models[0]
+    smaller_models: dict[str, Lever] = {}
+    for each in models:
+        savings = ((smaller, _saving_on(smaller, each, spent, book)) for smaller in _smaller_than(each))
+        if found := next(((smaller, saving) for smaller, saving in savings if saving > 0), None):
+            lever = smaller_models.get(found[0], Lever("model", found[0], client, each, 0))
+            smaller_models[found[0]] = replace(lever, saving_usd=lever.saving_usd + found[1])
+    yield from smaller_models.values()
     if client == "claude-code":
         calls_per_pause = max(spent.calls // spent.short_pauses, 1) if spent.short_pauses else None
         for lifetime, saving in spent.saved_by_lifetime.items():
@@ -74,6 +76,15 @@ def _levers(client: str, spent: Attribution, book: RateBook) -> Iterator[Lever]:
         if subject := _limit_for(client, source.removeprefix(TOOL)):
             trimmed[subject] += usd
     yield from (Lever("trim", subject, client, model, usd) for subject, usd in trimmed.items())
+
+
+def _latest_first(spent: Attribution) -> list[str]:
+    """Return the models, by what they cost in the last week of the logs."""
+    last = max(day or date.min for _, day in spent.uses)
+    recent: defaultdict[str, float] = defaultdict(float)
+    for (model, day), use in spent.uses.items():
+        recent[model] += use.usd * ((last - (day or last)).days < 7)
+    return sorted(recent, key=lambda model: -recent[model])
 
 
 def _limit_for(client: str, tool: str) -> str | None:

@@ -1,7 +1,7 @@
 """The output of `paircost spend`: one screen, its longer tables, and its JSON."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from paircost.analysis.spend.attribution import Cause
@@ -9,6 +9,7 @@ from paircost.analysis.spend.context import NOT_ITEMISED, TRIMMED_TO_TOKENS
 from paircost.analysis.spend.gaps import Gap
 from paircost.analysis.spend.levers import Lever
 from paircost.analysis.spend.summary import Period, Row, Session, Spend
+from paircost.pricing.book import undated
 from paircost.report.blocks import Block, Headline, Paragraph, Table
 from paircost.report.figures import dollars
 from paircost.sources.conversation import COMPACTION, MCP, OPENING, OTHER, OUTPUT, PROMPTS, SUBAGENTS, TOOL
@@ -26,8 +27,8 @@ CAUSES: dict[Cause, str] = {
     "model-changed": "a change of model",
     "opening-changed": "changed tools or instructions",
     "history-changed": "edited or compacted history",
-    "new-prompt": "a new prompt, with no pause",
-    "unexplained": "no logged cause",
+    "new-prompt": "new prompts",
+    "unexplained": "nothing that is logged",
 }
 _SOURCES = {
     OPENING: "Instructions and tool lists",
@@ -93,7 +94,7 @@ def detail_label(source: str, detail: str) -> str:
 def lever_label(lever: Lever) -> str:
     match lever.kind:
         case "model":
-            return f"Replace {lever.model}"
+            return f"In place of {undated(lever.model)}"
         case "cache-ttl":
             return f"Keep the cache for {'an hour' if lever.subject == '1h' else '5 minutes'}"
         case "drop-mcp":
@@ -106,8 +107,9 @@ def cost_of(row: Row) -> str:
 
 
 def short_name(path: str, most: int = 28) -> str:
-    """Return the end of a path, which tells one from another."""
-    return path if len(path) <= most else "…" + path[1 - most :]
+    """Return as many of a path's last names as fit."""
+    end = path[1 - most :]
+    return path if len(path) <= most else "…" + end[max(end.find("/", 0, -1), 0) :]
 
 
 def headline(report: SpendReport) -> Headline:
@@ -134,10 +136,9 @@ def caveats(report: SpendReport) -> list[Block]:
     return [Paragraph(note) for note in notes]
 
 
-def lever_table(report: SpendReport, most: int | None = None) -> Table:
+def lever_table(report: SpendReport, levers: Sequence[Lever]) -> Table:
     rows = [
-        [lever.name, lever_label(lever), dollars(lever.saving_usd), report.share(lever.saving_usd)]
-        for lever in report.levers[:most]
+        [lever.name, lever_label(lever), dollars(lever.saving_usd), report.share(lever.saving_usd)] for lever in levers
     ]
     return Table(["Lever to test", "", "Replayed saving", ""], rows, 2)
 
@@ -147,9 +148,15 @@ def row_table(report: SpendReport, title: str, rows: Iterable[Row]) -> Table:
     return Table([title.capitalize(), "Calls", "Cost", "Share"], cells)
 
 
-def session_table(report: SpendReport, sessions: Iterable[Session]) -> Table:
+def session_table(report: SpendReport, sessions: Iterable[Session], *, whole_ids: bool) -> Table:
     rows = [
-        [each.name, short_name(each.project, 16), str(each.day or ""), f"{each.calls:,}", cost_of(each)]
+        [
+            each.name if whole_ids else _session_label(report, each),
+            short_name(each.project, 16),
+            str(each.day or ""),
+            f"{each.calls:,}",
+            cost_of(each),
+        ]
         for each in sessions
     ]
     return Table([report.session.capitalize(), report.project.capitalize(), "Began", "Calls", "Cost"], rows, 2)
@@ -166,13 +173,15 @@ def one_screen(report: SpendReport) -> list[Block]:
     ]
     blocks += [
         _line(f"{report.project.capitalize()}s", spend.by_project()),
-        _line("Models", spend.by_model()),
+        _line("Models", [replace(row, name=undated(row.name)) for row in spend.by_model()]),
         _line(f"Latest {spend.period}s", spend.by_period(spend.period)[::-1][:_MOST_NAMED]),
         _line(f"Dearest {report.session}s", sessions),
     ]
     if report.levers:
         advice = "To measure one, add --plan DIR [--lever NAME]. For more detail, --by or --html."
-        blocks += [lever_table(report, _MOST_LEVERS), Paragraph(f"{NOT_MEASURED} {advice}")]
+        lesser_models = [lever for lever in report.levers if lever.kind == "model"][1:]
+        levers = [lever for lever in report.levers if lever not in lesser_models][:_MOST_LEVERS]
+        blocks += [lever_table(report, levers), Paragraph(f"{NOT_MEASURED} {advice}")]
     return blocks
 
 
@@ -188,7 +197,7 @@ def table_by(report: SpendReport, by: str) -> list[Block]:
         ]
         table = Table(["Source", "Its dearest parts", "Estimated"], rows, 2)
     elif by == "session":
-        table = session_table(report, spend.sessions[:_MOST_DETAILS])
+        table = session_table(report, spend.sessions[:_MOST_DETAILS], whole_ids=True)
     elif by in periods:
         table = row_table(report, by, spend.by_period(periods[by]))
     else:
@@ -242,7 +251,7 @@ def _source_table(report: SpendReport) -> Table:
     sources = list(report.spend.total.by_source().items())
     shown = sources if len(sources) <= _MOST_SOURCES else sources[: _MOST_SOURCES - 1]
     rows = [
-        [printable(source_label(source), 30), _dearest_part(report, source), dollars(usd), report.share(usd)]
+        [printable(source_label(source), 34), _dearest_part(report, source), dollars(usd), report.share(usd)]
         for source, usd in shown
     ]
     if rest := sum(usd for _, usd in sources[len(shown) :]):
@@ -253,19 +262,19 @@ def _source_table(report: SpendReport) -> Table:
 def _dearest_part(report: SpendReport, source: str) -> str:
     detail = report.details(source)[0][0]
     unnamed = detail == NOT_ITEMISED or (not detail and source != OUTPUT)
-    return "" if unnamed else short_name(detail_label(source, detail), 26)
+    return "" if unnamed else short_name(detail_label(source, detail), 25)
 
 
 def _lost_cache_line(report: SpendReport) -> str:
     if not (lost := report.lost_cache()):
         return "Lost cache: none."
     usd = sum(usd for _, usd in lost)
-    causes = ", ".join(f"{CAUSES[cause]} {dollars(usd)}" for cause, usd in lost[:_MOST_NAMED])
-    return f"Of this, {dollars(usd)} ({report.share(usd)}) paid again for lost cache, after: {causes}."
+    causes = ", ".join(f"{CAUSES[cause]} ({dollars(usd)})" for cause, usd in lost[:_MOST_NAMED])
+    return f"Lost cache took {dollars(usd)} ({report.share(usd)}) of that, after {causes}."
 
 
 def _line(title: str, rows: Sequence[Row]) -> Paragraph:
-    named = (f"{short_name(row.name or 'unnamed')} {cost_of(row)}" for row in rows)
+    named = (f"{short_name(row.name or 'unnamed', 24)} {cost_of(row)}" for row in rows)
     return Paragraph(f"{title}: {join_truncated(named, _MOST_NAMED) or 'none priced'}.", "item")
 
 

@@ -26,7 +26,7 @@ from paircost.sources.conversation import (
     tool_detail,
 )
 from paircost.sources.sessions import claude_records as records
-from paircost.sources.sessions.claude_records import Block, Message, Record, Usage
+from paircost.sources.sessions.claude_records import Block, Message, Progress, Record, Usage
 from paircost.sources.sessions.claude_totals import SessionTotals
 from paircost.sources.sessions.lines import LogFile, Reading, decoded, seconds
 from paircost.usage.base import billed_tier
@@ -43,6 +43,7 @@ _ATTACHMENTS = {
 _USUAL = frozenset({None, "", "standard", "global", "not_available"})
 _AGENT_TYPE = re.compile(r'"agentType":\s*"([^"]{1,100})"')
 _UNKNOWN_TOOL = (TOOL + "unknown", "")
+_DELEGATING = (TOOL + "Agent", TOOL + "Task")
 _NO_TOKENS = Tokens()
 
 
@@ -74,13 +75,14 @@ class _Agent:
     def __init__(self, thread: Thread) -> None:
         self.thread = thread
         self.pending: list[Piece] = []  # what its next call adds to the prompt
+        self.reply_chars = 0  # of its last reply, which comes before those
         self.restart = False
         self.new_opening = False
 
 
 class _FileReader:
     def __init__(self, log: LogFile, reading: Reading, totals: SessionTotals) -> None:
-        self.folder: str | None = None
+        self.folder = self._within_folder = ""
         self._path, self._reading, self._totals = log.path, reading, totals
         own = Thread([], "subagent", _agent_type(log.path)) if _is_subagents(log.path) else Thread([])
         self._own = _Agent(own)
@@ -94,28 +96,28 @@ class _FileReader:
         self._timestamp = log.started
 
     def read(self) -> None:
-        seen: set[str] = set()
-        for record in self._reading.records(self._path, records.RECORD):
+        seen: set[str | None] = set()
+        own, waiting = self._own, self._totals.waiting
+        for record in self._reading.records(self._path, records.decode):
             kind = record.type
             if kind == "progress":
-                if type(data := record.data) is records.Progress and type(data.message) is Record:
+                if type(data := record.data) is Progress and type(data.message) is Record:
                     self._on_progress(record, data.agent_id, data.message)
                 continue
             if record.timestamp:
                 self._timestamp = record.timestamp
-                if self._totals.waiting:
+                if waiting:
                     self._totals.went_on(seconds(record.timestamp))
-            repeated = record.uuid in seen
-            if record.uuid:
-                seen.add(record.uuid)
-            agent = self._agent_of(record) if record.is_sidechain or record.parent_tool_use_id else self._own
-            if type(message := record.message) is Message:
-                self.folder = self.folder or record.cwd
-                if kind == "assistant":
-                    self._on_reply(record, message, agent, repeated)
-                elif kind == "user" and not repeated and agent.thread.role == "main":
-                    self._on_input(record, message.content, agent)
-            elif not repeated:
+            repeated = record.uuid in seen and record.uuid is not None
+            seen.add(record.uuid)
+            agent = self._agent_of(record) if record.is_sidechain or record.parent_tool_use_id else own
+            if kind == "assistant":
+                self._on_reply(record, agent, repeated)
+            elif repeated:
+                continue
+            elif kind == "user":
+                self._on_input(record, agent)
+            else:
                 self._on_other(record, agent)
 
     def threads(self) -> list[Thread]:
@@ -135,6 +137,7 @@ class _FileReader:
                 rest.paid = True
                 self._further.append(Thread([rest], self._own.thread.role, self._own.thread.name))
                 totals.calls.append((rest, None))
+        totals.delegations += sum(source in _DELEGATING for source, _ in self._tools.values())
         totals.note_file(map(hash, self._calls))
         return [self._own.thread, *(agent.thread for agent in self._subagents.values()), *self._further]
 
@@ -149,58 +152,63 @@ class _FileReader:
         return self._subagents[agent_id]
 
     def _on_progress(self, outer: Record, agent_id: str, record: Record) -> None:
-        if record.type == "assistant" and type(record.message) is Message:
+        if record.type == "assistant":
             self._timestamp = record.timestamp or outer.timestamp or self._timestamp
-            self._on_reply(record, record.message, self._subagent(agent_id, outer.progress_of), repeated=False)
+            self._on_reply(record, self._subagent(agent_id, outer.progress_of), repeated=False)
 
-    def _on_reply(self, record: Record, message: Message, agent: _Agent, repeated: bool) -> None:
-        usage, call_id = message.usage, message.id or record.uuid
-        if usage is None or message.model == "<synthetic>" or call_id is None:
+    def _on_reply(self, record: Record, agent: _Agent, repeated: bool) -> None:
+        """Take in one block of a reply. Each repeats the call's counts."""
+        message = record.message
+        if type(message) is not Message or (usage := message.usage) is None or message.model == "<synthetic>":
             return
-        step = self._calls.get(call_id)
-        if step is None:
-            step = self._calls[call_id] = self._new_step(record, message.model or "", usage, agent)
+        call_id = message.id or record.uuid or f"{self._path} {len(self._calls)}"
+        if (step := self._calls.get(call_id)) is None:
+            step = self._calls[call_id] = self._new_step(record, message.model or "", agent)
             self._unfinished[call_id] = 0
+            self._count(step, usage)
         elif (usage.output_tokens or 0) > step.tokens.output:
             self._count(step, usage)
         if usage.iterations:
             self._count_iterations(call_id, step, usage)
         chars = 0 if repeated else self._reply_chars(message.content)
+        agent.reply_chars += chars
         if message.stop_reason:
             self._unfinished.pop(call_id, None)
         elif call_id in self._unfinished:
             self._unfinished[call_id] += chars
-        if chars and agent.thread.role == "main":
-            pending = agent.pending
-            pending.append((OUTPUT, "", chars + pending.pop()[2] if pending and pending[-1][0] is OUTPUT else chars))
 
     def _reply_chars(self, content: str | list[Block] | None) -> int:
-        if not isinstance(content, list):
+        if type(content) is not list:
             return len(content or "")
         chars = 0
         for block in content:
             if block.type == "tool_use":
                 detail = tool_detail(decoded(records.ARGUMENTS, block.input) or {})
-                self._tools[block.id] = TOOL + block.name, detail
-                self._totals.delegations += block.name in ("Agent", "Task")
+                self._tools[block.id] = TOOL + block.name, detail.removeprefix(self._within_folder)
                 chars += len(block.input) + len(block.name)
             else:
-                chars += len(block.text) + len(block.thinking) + len(block.content)
+                chars += len(block.text) or len(block.thinking) or len(block.content)
         return chars
 
-    def _new_step(self, record: Record, model: str, usage: Usage, agent: _Agent) -> Step:
+    def _new_step(self, record: Record, model: str, agent: _Agent) -> Step:
         added, steps = agent.pending, agent.thread.steps
-        if agent is self._own and (agent.restart or not steps):
-            added = self._shapes.get(self._shape, []) + added
-        step = Step(model, _NO_TOKENS, added, self._now(), agent.restart, new_opening=agent.new_opening)
-        self._count(step, usage)
-        steps.append(step)
-        agent.pending, agent.restart, agent.new_opening = [], False, False
+        if agent.reply_chars:
+            added.insert(0, (OUTPUT, "", agent.reply_chars))
+        if agent.restart or not steps:
+            added[:0] = self._shapes.get(self._shape, ())
+            self._set_folder(record.cwd)
+        steps.append(step := Step(model, _NO_TOKENS, added, seconds(self._timestamp) or self._now(), agent.restart))
+        step.new_opening = agent.new_opening
+        agent.pending, agent.reply_chars, agent.restart, agent.new_opening = [], 0, False, False
         if record.request_session_id:
             self._totals.forked_from = record.request_session_id
         if record.requested_model:
             self._totals.served_by[record.requested_model] = model
         return step
+
+    def _set_folder(self, folder: str | None) -> None:
+        if folder and not self.folder:
+            self.folder, self._within_folder = folder, folder + "/"
 
     def _count(self, step: Step, usage: Usage) -> None:
         step.tokens = _tokens(usage)
@@ -222,7 +230,10 @@ class _FileReader:
                     Thread([extra], "subagent", "advisor") if advised else Thread([extra], "compaction")
                 )
 
-    def _on_input(self, record: Record, content: str | list[Block] | None, agent: _Agent) -> None:
+    def _on_input(self, record: Record, agent: _Agent) -> None:
+        if type(record.message) is not Message or agent.thread.role != "main":
+            return
+        content = record.message.content
         source = COMPACTION if record.is_compact_summary else PROMPTS
         if not isinstance(content, list):
             agent.pending.append((source, "", len(content or "")))
@@ -238,12 +249,12 @@ class _FileReader:
         if record.model_usage is not None:
             self._totals.note_total(record.start_time, record.model_usage, self._now())
         elif record.subtype == "compact_boundary":
-            agent.pending, agent.restart = [], True
+            agent.pending, agent.reply_chars, agent.restart = [], 0, True
             last = agent.thread.steps[-1] if agent.thread.steps else None
             before = record.compact_metadata.pre_tokens if record.compact_metadata else 0
             self._totals.note_compaction(record.uuid, last, before or 0, self._now())
         elif record.subtype == "init":
-            self.folder = record.cwd
+            self._set_folder(record.cwd)
         elif agent.thread.role != "main":
             return
         elif record.attachment and (chars := len(record.rendered)):

@@ -1,6 +1,7 @@
 """The fields that are read from Claude Code's records. Text is left undecoded, since only its length is wanted."""
 
 import math
+import re
 from typing import Any, TypedDict
 
 from msgspec import Raw, Struct, field
@@ -130,4 +131,17 @@ class Arguments(TypedDict, total=False):
     subagent_type: Any
 
 
-RECORD, BLOCKS, TOOL, ARGUMENTS = Decoder(Record), Decoder(list[Block]), Decoder(Tool), Decoder(Arguments)
+BLOCKS, TOOL, ARGUMENTS = Decoder(list[Block]), Decoder(Tool), Decoder(Arguments)
+_decode, _IGNORED = Decoder(Record).decode, Record("progress")
+_LONG_LINE_BYTES = 2_500
+_without_a_call = re.compile(rb'"type":"progress","data":\{"(?:type":"(?:bash|hook)_|message":\{"type":"user")').search
+
+
+def decode(line: bytes) -> Record:
+    """Decode a line. Two thirds of a log are copies of tools' output that were never sent, so skip those unread."""
+    if len(line) > _LONG_LINE_BYTES:
+        if _without_a_call(line, 0, 600):
+            return _IGNORED
+        if line.find(b'"tool_use_id":', 0, 600) > 0 and (end := line.find(b'Z","toolUseResult":')) > 0:
+            return _decode(line[: end + 2] + b"}")  # up to the end of its timestamp
+    return _decode(line)

@@ -137,7 +137,7 @@ class _Reader:
 
     def read(self, path: Path, most_bytes: int | None = None) -> None:
         first = True
-        for record in self._reading.records(path, _RECORD, most_bytes):
+        for record in self._reading.records(path, _RECORD.decode, most_bytes):
             if (payload := record.payload) is None:
                 continue
             match record.type:

@@ -1,7 +1,7 @@
 """Reading a log's lines, and what is shared among all the logs of one reading."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -48,10 +48,9 @@ class Reading:
     sessions_without_totals: int = 0  # of Claude Code, whose side calls only its totals show
 
     def records(
-        self, path: Path, decoder: msgspec.json.Decoder[_Record], most_bytes: int | None = None
+        self, path: Path, decode: Callable[[bytes], _Record], most_bytes: int | None = None
     ) -> Iterator[_Record]:
         """Yield the records of a file, or of its first `most_bytes`, and count the lines that hold none."""
-        decode = decoder.decode
         try:
             with path.open("rb", buffering=_BUFFER_BYTES) as file:
                 for line in iter(partial(file.readline, LONGEST_LINE_BYTES), b""):
@@ -60,17 +59,17 @@ class Reading:
                     try:
                         yield decode(line)
                     except (ValueError, RecursionError):
-                        yield from self._salvage(line, decoder)
+                        yield from self._salvage(line, decode)
         except OSError:
             self.unreadable_files.append(path)
 
-    def _salvage(self, line: bytes, decoder: msgspec.json.Decoder[_Record]) -> Iterator[_Record]:
+    def _salvage(self, line: bytes, decode: Callable[[bytes], _Record]) -> Iterator[_Record]:
         """Read records that run together on one line, or that hold half of a surrogate pair, as clients write them."""
         text = line.decode("utf-8-sig", errors="replace").strip()
         try:
             while text:
                 value, end = json.JSONDecoder().raw_decode(text)
-                yield decoder.decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+                yield decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
                 text = text[end:].lstrip()
         except (ValueError, RecursionError):
             self.broken_lines += 1

@@ -1,0 +1,166 @@
+import json
+import random
+
+import pytest
+from pytest import approx
+
+from paircost.errors import BadInputError
+
+
+def total(inputs, outputs, model="test-model", began=1):
+    counts = {"inputTokens": inputs, "outputTokens": outputs}
+    return {"type": "cost-state", "startTime": began, "modelUsage": {model: counts}}
+
+
+def compaction(logs, at):
+    return logs.user("", at, type="system", subtype="compact_boundary", uuid=f"compaction-{at}")
+
+
+def test_a_call_counts_once_however_often_it_is_written(logs):
+    early = logs.reply("a", usage={"output_tokens": 1})
+    logs.session("first", early, early, logs.reply("b", 1, model="<synthetic>"))
+    logs.session("first", early, logs.reply("a"), name="a-later-copy.jsonl")
+    fork = logs.session("fork", logs.reply("a", requestSessionId="first"), logs.reply("c", 9))
+    fork.write_text(fork.read_text() + json.dumps(logs.reply("d", 10))[:-20])
+    found = logs.spend()
+    assert (found["calls"], found["total_usd"], found["lacks"]["broken_lines"]) == (2, approx(0.006), 1)
+    assert {row["session"]: row["calls"] for row in found["by_session"]} == {"first": 1, "fork": 1}
+
+
+def test_lines_that_a_strict_reader_refuses_are_read(logs):
+    half_a_pair = logs.reply("a", content=[{"type": "text", "text": "cut \ud83d"}])
+    path = logs.session("s", half_a_pair, logs.reply("b"), logs.reply("c"))
+    path.write_text("".join(path.read_text().rsplit("\n", 2)))
+    found = logs.spend()
+    assert found["calls"] == 3
+    assert "broken_lines" not in found["lacks"]
+
+
+def test_a_result_is_sized_by_what_was_sent(logs):
+    calls = [
+        {"type": "tool_use", "id": "1", "name": "Read", "input": {"file_path": "/work/app/shot.png"}},
+        {"type": "tool_use", "id": "2", "name": "Bash", "input": {"command": "make test"}},
+    ]
+    image = {"type": "tool_result", "tool_use_id": "1", "content": [{"type": "image", "source": "A" * 900_000}]}
+    text = {"type": "tool_result", "tool_use_id": "2", "content": "x" * 4_500}
+    results = logs.user([image]), logs.user([text], toolUseResult="y" * 200_000)
+    logs.session("s", logs.reply("a", content=calls), *results, logs.reply("b", usage={"input_tokens": 4_300}))
+    found = logs.spend()
+    assert found["sources"]["tool:Read"] == approx(0.0032, rel=0.01) == found["sources"]["tool:Bash"]
+    assert {"shot.png", "make test"} < {part["part"] for row in found["by_source"] for part in row["dearest_parts"]}
+
+
+def test_a_subagent_counts_once_wherever_it_is_logged(logs):
+    repeated = {"type": "progress", "data": {"agentId": "x", "message": logs.reply("sub")}}
+    only_here = {"type": "progress", "data": {"agentId": "y", "message": logs.reply("other")}}
+    logs.session("s", logs.reply("a"), repeated, repeated, only_here)
+    logs.session("s", logs.reply("sub", isSidechain=True), name="s/subagents/agent-x.jsonl")
+    found = logs.spend()
+    assert (found["calls"], found["sessions"], found["sources"]["subagents"]) == (3, 1, approx(0.006))
+
+
+@pytest.mark.parametrize("name", ["test-model", "test-model[1m]", "us.cloud.test-model-v1:0"])
+def test_running_totals_supply_what_has_no_record(logs, name):
+    before = logs.reply("a"), total(1000, 100, name)
+    logs.session("s", *before, compaction(logs, 5), total(2000, 200, name), total(2000, 200, name), logs.reply("b", 9))
+    found = logs.spend()
+    assert (found["total_usd"], found["sources"]["compaction"]) == (approx(0.009), approx(0.003))
+
+
+@pytest.mark.parametrize("names_its_parent", [True, False])
+def test_a_fork_does_not_pay_for_the_total_that_it_inherits(logs, names_its_parent):
+    logs.session("parent", logs.reply("a"), total(5000, 500))
+    copied = [logs.reply("a", requestSessionId="parent")] * names_its_parent
+    logs.session("fork", logs.user("Go on.", 50), *copied, logs.reply("b", 60), total(6000, 600))
+    assert logs.spend()["total_usd"] == approx(0.018)
+
+
+def test_without_totals_it_says_what_the_log_lacks(logs):
+    delegation = {"type": "tool_use", "id": "1", "name": "Task", "input": {"prompt": "x" * 3_500}}
+    cut = logs.reply("a", content=[delegation], stop_reason=None)
+    logs.session("s", cut, compaction(logs, 5))
+    found = logs.spend()
+    assert found["total_usd"] == approx(0.003)
+    assert found["lacks"] == {"output_tokens": approx(900, abs=20), "compactions": 1, "subagents": 1, "side_calls": 1}
+    assert "Not in the total" in logs.run()
+
+
+def test_an_unknown_price_is_never_zero(logs):
+    logs.session("odd", logs.reply("a", model="unheard-of"))
+    assert logs.spend()["total_usd"] is None
+    assert "The cost is unknown" in logs.run()
+    logs.session("usual", logs.reply("b"))
+    found = logs.spend()
+    assert (found["unpriced_calls"], [row["usd"] for row in found["by_model"]]) == (1, [approx(0.003), None])
+    assert "At least $0.003" in logs.run()
+
+
+def test_since_counts_later_calls_and_keeps_their_context(logs):
+    call = {"type": "tool_use", "id": "1", "name": "Read", "input": {}}
+    result = logs.user([{"type": "tool_result", "tool_use_id": "1", "content": "x" * 9_000}])
+    long = {"input_tokens": 4_100}
+    logs.session(
+        "s", logs.reply("a", content=[call]), result, logs.reply("b", usage=long), logs.reply("c", 9e5, usage=long)
+    )
+    found = logs.spend("--since", "2026-09-28")
+    assert (found["calls"], found["sources"]["tool:Read"]) == (1, approx(0.006))
+    assert "No model calls since 1h" in logs.run("--since", "1h")
+    with pytest.raises(BadInputError, match="--since takes a date"):
+        logs.run("--since", "yesterday")
+
+
+def running_count(logs, calls, at):
+    last = {"input_tokens": 1000, "cached_input_tokens": 500, "output_tokens": 100}
+    info = {"total_token_usage": {name: calls * count for name, count in last.items()}, "last_token_usage": last}
+    return logs.codex("event_msg", at, type="token_count", info=info)
+
+
+@pytest.mark.parametrize(("parent_is_there", "calls"), [(True, 4), (False, 2)])
+def test_an_older_codex_child_does_not_pay_for_its_parents_calls(logs, parent_is_there, calls):
+    model = logs.codex("turn_context", model="test-model")
+    parent = logs.codex("session_meta", id="parent", cwd="/work/app")
+    if parent_is_there:
+        logs.write("parent.jsonl", [parent, model, *(running_count(logs, n, n) for n in (1, 1, 2))])
+    for child in ("one", "two"):
+        source = {"subagent": {"thread_spawn": {"parent_thread_id": "parent"}}}
+        replay = [parent, model, running_count(logs, 1, 60), running_count(logs, 2, 60)]
+        meta = logs.codex("session_meta", 60, id=child, source=source)
+        logs.write(f"{child}.jsonl", [meta, *replay, running_count(logs, 3, 70)])
+    found = logs.spend()
+    assert (found["calls"], found["sessions"], found["total_usd"]) == (calls, 1, approx(calls * 0.0021))
+    assert found["sources"]["subagents"] == approx(2 * 0.0021)
+
+
+def test_codex_forks_that_name_each_other_are_read_once(logs):
+    for name, other in ("ab", "ba"):
+        meta = logs.codex("session_meta", id=name, history_base={"thread_id": other, "end_byte_offset": 9999})
+        usage = {"input_tokens": 1000, "output_tokens": 100}
+        logs.write(
+            f"{name}.jsonl", [meta, logs.codex("token_usage_record", response_id=name, model="test-model", usage=usage)]
+        )
+    assert logs.spend()["total_usd"] == approx(0.006)
+
+
+def test_no_value_in_any_field_breaks_it(logs):
+    rng = random.Random(0)
+    odd = [None, -1, 1e300, 10**30, "", "\x1b[2J", [], {}, [None], {"type": 1}, True, "0001-01-01T00:00:00Z"]
+    call = {"type": "tool_use", "id": "1", "name": "Bash", "input": {"command": "ls"}}
+    shape = {"type": "api-request-shape", "shape": {"system": [], "tools": [{"name": "mcp__a__b"}]}}
+    result = logs.user([{"type": "tool_result", "tool_use_id": "1", "content": "x"}])
+    claude = [shape, logs.reply("a", content=[call]), result, compaction(logs, 1), logs.reply("b"), total(9000, 900)]
+    item = logs.codex("response_item", type="function_call", name="shell", call_id="1", arguments='{"cmd": "ls"}')
+    meta, compacted = logs.codex("session_meta", id="id", cwd="/"), logs.codex("compacted", message="x")
+    codex = [meta, logs.codex("turn_context", model="test-model"), item, running_count(logs, 1, 1), compacted]
+
+    def damaged(value):
+        if rng.random() < 0.04:
+            return rng.choice(odd)
+        if isinstance(value, dict):
+            return {key: f"{each}{rng.random()}" if key == "id" else damaged(each) for key, each in value.items()}
+        return list(map(damaged, value)) if isinstance(value, list) else value
+
+    for number in range(300):
+        lines = [damaged(record | {"sessionId": f"s{number}"}) for record in rng.choice([claude, codex])]
+        (logs.folder / f"{number}.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    assert logs.spend()["calls"] > 100
+    assert "\x1b" not in logs.run("--html", logs.prices.with_name("page.html"))
