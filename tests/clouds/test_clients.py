@@ -3,9 +3,12 @@
 import re
 
 import pytest
-from support.cloud import PROJECT, SECRET
+from cluster.dask_cluster import DaskCluster
+from grind.helpers import grind
+from support.cloud import NO_METADATA, PROJECT, SECRET
 from support.project import need_client
 
+from paircost.plan.questions import USUAL_MODELS
 from paircost.rehearsal.script import Script
 
 OPUS = {"input": 4, "output": 20, "cache_read": 0.2, "cache_write_5m": 5}
@@ -73,3 +76,67 @@ def test_a_run_is_signed_renewed_and_priced(project, cloud, mode):
     kept = b"".join(file.read_bytes() for file in project.results.rglob("*") if file.is_file())
     assert b"PAIRCOST_METER_URL=" in sent
     assert not re.search(f"{SECRET}|made-up-token|account.json|{PROJECT}".encode(), sent + kept)
+
+
+def pytest_generate_tests(metafunc):
+    if "any_mode" in metafunc.fixturenames:
+        metafunc.parametrize("any_mode", MODES if metafunc.config.getoption("soak") else ["claude-vertex"])
+
+
+@pytest.mark.heavy
+def test_a_rehearsal_needs_no_credentials_and_a_grind_signs(project, cloud, any_mode):
+    use(project, cloud, any_mode)
+    project.plan(design={"sandbox": "auto"}, workloads={"fix": {"solution": "touch done.txt"}})
+    signed_in, project.env = project.env, {name: project.env[name] for name in ("PATH", "TMPDIR", *NO_METADATA)}
+    project.env["HOME"] = project.env["TMPDIR"]
+    project.run("--rehearse", "--out", "rehearsed")
+    assert all(trial["valid"] and trial["success"] for trial in project.trials("rehearsed"))
+    assert project.upstream.seen == []
+
+    project.env = signed_in
+    project.write("ladder.toml", 'rungs = [{ arm = "new" }]')
+    project.upstream.default = Script((f"cat {project.root}/account.json ~/.aws/config; touch done.txt",))
+    assert len(grind(project, "--ladder", "ladder.toml")["banked"]) == 1
+    assert len(cloud.accepted) == 2 and cloud.refused == []
+    assert not re.search(b"PRIVATE KEY|credential_process", cloud.accepted[-1][1].body)
+
+
+@pytest.mark.heavy
+def test_on_a_cluster_only_the_worker_signs_in(project, cloud, any_mode, tmp_path_factory):
+    before = dict(project.env)
+    use(project, cloud, any_mode)
+    credentials, project.env = project.env, before
+    home = project.root / "worker-home"
+    (project.root / "home").rename(home)
+    (project.root / "home").mkdir()
+    with DaskCluster(tmp_path_factory.mktemp("unseen")) as cluster:
+        cluster.add_workers(1, **credentials | {"HOME": str(home)})
+        project.run("--cluster", cluster.address)
+        assert len(cloud.accepted) == 4 and cloud.refused == []
+        project.plan(workloads={"fix": {"solution": "touch done.txt"}}, name="again")
+        project.run("--cluster", cluster.address, "--rehearse", "--out", "rehearsed")
+    assert all(trial["valid"] and trial["success"] for trial in project.trials() + project.trials("rehearsed"))
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("agent", "models", "providers"),
+    [
+        ("claude-code", ("claude-sonnet-4-6[1m]", "opusplan"), (None, None)),
+        ("claude-code", ("claude-opus-5-5", "haiku"), ("bedrock", "vertex")),
+        ("gemini", ("gemini-3.1-pro-preview", USUAL_MODELS["gemini"]), (None, None)),
+    ],
+)
+def test_a_model_may_have_the_name_that_its_client_knows(project, agent, models, providers):
+    need_client(agent.removesuffix("-code"))
+    project.use_client(agent, None)
+    arms = {
+        arm: {"model": model, "provider": at}
+        for arm, model, at in zip(("plain", "new"), models, providers, strict=True)
+    }
+    project.plan(
+        arms=arms, design={"pairs": 1}, limits={"cap_usd": 50}, workloads={"fix": {"solution": "touch done.txt"}}
+    )
+    project.run("--rehearse", "--out", project.results)
+    assert all(trial["valid"] and trial["success"] and trial["cost_usd"] > 0 for trial in project.trials())
+    assert "other_models" not in str(project.report()["findings"])

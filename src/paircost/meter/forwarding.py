@@ -218,6 +218,8 @@ class Forwarder:
                 raise RefusalError(Stop("refused", str(error))) from None
             await relay.send(self._http)
             relay.request = unsigned
+            if relay.call.status == 400 and relay.failure:
+                relay.call.status = relay.failure.status  # Bedrock's spent quota is no fault of the request
             if again or not (route.cloud and route.signs and relay.failure and relay.failure.may_be_expiry):
                 return
             await asyncio.to_thread(route.cloud.forget_credentials)

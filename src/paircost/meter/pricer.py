@@ -22,7 +22,9 @@ BYTES_IN_A_TOKEN = 4
 # No tokenizer comes near this. It is so loose because a gateway may rightly send less than it was given.
 _MOST_BYTES_IN_A_TOKEN = 200
 _ENOUGH_FOR_ANY_REQUEST = 500  # tokens; a provider may clear old tool results, however long
-_NOT_TEXT = frozenset({"data", "file_data", "url", "image_url", "signature", "thoughtSignature", "encrypted_content"})
+_NOT_TEXT = frozenset(
+    {"data", "bytes", "file_data", "url", "image_url", "signature", "thoughtSignature", "encrypted_content"}
+)
 
 
 class SessionClosedError(Exception):

@@ -82,6 +82,7 @@ def _listed(provider: "Provider", name: str) -> "ModelInfo | None":
         name = name.rpartition("/")[2]
         areas, versions = ("", named["area"] or ""), ("", named["version"] or "")
         spellings = {area + named["maker"] + named["model"] + version for area in areas for version in versions}
+        spellings.add(named["model"])
     info = provider.find_model(name, all_providers=_providers())
     return info if info and spellings & {info.id.lower(), *_exact_names(info.match, name)} else None
 
