@@ -26,6 +26,7 @@ from paircost.runner.cluster.rpc import RpcChannel
 from paircost.runner.cluster.tunnel import tunnelled
 from paircost.runner.local.backend import open_executor
 from paircost.runner.preflight.clients import ready_clients
+from paircost.runner.preflight.clouds import credential_files
 from paircost.runner.preflight.gate_proof import GateFault, Proof, gate_fault
 from paircost.runner.preflight.keys import refuse_key_in_exposures, refuse_key_in_files, refuse_key_in_plan
 from paircost.runner.providers import ModelProvider
@@ -83,12 +84,13 @@ class WorkerService:
         """Check keys, tools and clients, and open the sandbox. `hidden` covers a disk shared with the coordinator."""
         self._loaded = loaded
         loaded.folder.mkdir(parents=True, exist_ok=True)
-        provider.require_keys(loaded)
+        await in_thread(provider.require_keys, loaded)  # a cloud's library may fetch a token
         refuse_key_in_plan(loaded)
         if missing := [word for word in gates_need if not is_installed(word)]:
             raise BadInputError(f"The gates need {join_truncated(missing)}, which it does not have.")
         clients = await in_thread(partial(ready_clients, loaded))
         await in_thread(partial(refuse_key_in_exposures, loaded))
+        hidden = [*hidden, *credential_files()]
         private = [*hidden, *self._secret_files, self._mirror] if provider.wants_sandbox(loaded) else None
         self._resources = await self._stack.enter_async_context(
             resources_in(self._scratch, loaded, self._digests, private)
