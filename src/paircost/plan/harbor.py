@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from paircost.errors import BadInputError
 from paircost.plan.hosts import parse_place
+from paircost.plan.schema import Workload
 from paircost.util.toml_file import read_toml, validated
 
 SETTINGS = "task.toml"
@@ -78,6 +79,7 @@ class Phase:
     timeout_s: float | None
     user: str | None
     hosts: Hosts
+    beyond_the_plan: bool  # whether those may be more than the plan's `allow_hosts`
     env: dict[str, str]
 
 
@@ -108,20 +110,21 @@ class UnsupportedTaskError(BadInputError):
     """A task needs something that paircost does not have. The message is a list of those things."""
 
 
-def read_task(folder: Path, skills_for: list[str] | None) -> HarborTask:
+def read_task(folder: Path, workload: Workload) -> HarborTask:
     settings = validated(_Settings, read_toml(folder / SETTINGS), folder / SETTINGS)
     if lacking := list(dict.fromkeys(_unsupported(folder, settings))):
         raise UnsupportedTaskError(", ".join(lacking))
     environment, files = settings.environment, folder / "environment"
     usual_hosts = environment.hosts(None if environment.allow_internet else [])
 
-    def phase(table: _Phase) -> Phase:
+    def phase(table: _Phase, beyond_the_plan: bool) -> Phase:
         user = None if table.user is None else str(table.user)
-        return Phase(table.timeout_sec, user, table.hosts(usual_hosts), _with_defaults(environment.env | table.env))
+        env = _with_defaults(environment.env | table.env)
+        return Phase(table.timeout_sec, user, table.hosts(usual_hosts), beyond_the_plan, env)
 
     return HarborTask(
-        agent=phase(settings.agent),
-        tests=phase(settings.verifier),
+        agent=phase(settings.agent, beyond_the_plan=workload.agent_network == "task"),
+        tests=phase(settings.verifier, beyond_the_plan=True),
         solution_env=_with_defaults(settings.solution.env),
         workdir=environment.workdir,
         healthcheck=environment.healthcheck,
@@ -130,7 +133,7 @@ def read_task(folder: Path, skills_for: list[str] | None) -> HarborTask:
         features={name: str(settings.metadata.get(name, "")) for name in ("category", "difficulty")},
         settings=folder / SETTINGS,
         skills=frozenset(path.parent.name for path in files.rglob("SKILL.md")),
-        skills_for=skills_for,
+        skills_for=workload.skills_for,
     )
 
 

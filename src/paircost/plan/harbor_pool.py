@@ -12,7 +12,7 @@ from paircost.plan.tasks import LONGEST_PROMPT_BYTES, ImageSource, Task, existin
 from paircost.util.wording import bulleted, join_truncated, suggest
 
 GATE, TEST_SCRIPT = "tests", "/tests/test.sh"
-_OWN_KEYS = {"harbor", "sample", "repeats", "exclude", "skills_for", "passes_untouched"}
+_OWN_KEYS = {"harbor", "sample", "repeats", "exclude", "skills_for", "agent_network", "passes_untouched"}
 _MOST_FAULTS_SHOWN = 40
 
 
@@ -35,7 +35,7 @@ def load_harbor(name: str, plan: Plan, folder: Path) -> tuple[Workload, list[Tas
     tasks, refused = [], []
     for task_id, place in sampled(key, declared, places, plan.design.seed).items():
         try:
-            tasks.append(_task(key, task_id, place, read_task(place, declared.skills_for), folder, declared))
+            tasks.append(_task(key, task_id, place, read_task(place, declared), folder, declared))
         except UnsupportedTaskError as error:
             refused.append(f"{task_id}: {error}")
     if refused:

@@ -191,8 +191,8 @@ def make_task(key: str, workload: Workload, folder: Path, task_id: str, row: dic
 
 
 def _image(key: str, workload: Workload, folder: Path, row: dict[str, str]) -> ImageSource | None:
-    if workload.exclude or workload.skills_for is not None:
-        raise BadInputError(f"{key}: `exclude` and `skills_for` belong to `harbor`.")
+    if workload.exclude or workload.skills_for is not None or workload.agent_network != "plan":
+        raise BadInputError(f"{key}: `exclude`, `skills_for` and `agent_network` belong to `harbor`.")
     if workload.image and workload.dockerfile:
         raise BadInputError(f"{key}: give `image` or `dockerfile`, not both.")
     if workload.dockerfile is None:

@@ -21,6 +21,7 @@ from paircost.runner.local.arm_proof import ArmProof
 from paircost.runner.local.arm_setup import arm_in_place
 from paircost.runner.local.freeze import LocalFreeze
 from paircost.runner.local.image_trials import trial_setting
+from paircost.runner.preflight.images import ClientsInImages
 from paircost.runner.requests import RunSettings, TrialOutput, TrialRequest
 from paircost.runner.validity import (
     Fault,
@@ -77,6 +78,7 @@ class LocalExecutor:
         trial, task, resources = request.trial, request.task, self.resources
         arm, folder = self.arms[trial.arm], self.folder.trial(trial.id)
         routes, extra_env = self._routes_and_env(request)
+        await self.clients_in_images.prove(task)  # a worker gets each image with its first task
         async with (
             resources.workspace(trial.id, task, request.tree) as workspace,
             trial_setting(resources, task, workspace, trial.arm, self._resolved_arms) as setting,
@@ -118,6 +120,10 @@ class LocalExecutor:
                 faults, score = await score_or_fault(resources, task, workspace, folder, trial.id, setting.harbor)
             filled_disk = workspace.disk.filled if score and not score.success else None
         return TrialOutput(trial, session.calls, session.stop, ran.prompts_sent, texts, faults, score, filled_disk)
+
+    @cached_property
+    def clients_in_images(self) -> ClientsInImages:
+        return ClientsInImages(self.resources, self.meter, self._resolved_arms)
 
     @cached_property
     def _resolved_arms(self) -> dict[str, ResolvedArm]:

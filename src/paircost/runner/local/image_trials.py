@@ -23,7 +23,7 @@ class TrialSetting:
     """Where one trial's agent runs."""
 
     resources: TrialResources
-    harbor: HarborEnvironment | None = None
+    harbor: HarborEnvironment | None = None  # in which its tests are to run
     skills: tuple[Path, ...] = ()  # the task's own, which the arm's client is to load
 
 
@@ -50,7 +50,7 @@ async def trial_setting(
     async with harbor_environment(resources, task, workspace) as environment:
         await in_thread(partial(environment.work_folder.mirror_client_files, sandbox.removed_skills))
         environment.work_folder.removed = arms[name].arm.remove
-        yield TrialSetting(replace(resources, sandbox=environment), environment, tuple(given))
+        yield TrialSetting(replace(resources, sandbox=environment), environment if task.gates else None, tuple(given))
 
 
 @cache

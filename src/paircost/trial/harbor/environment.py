@@ -115,9 +115,9 @@ class HarborEnvironment(Sandbox):
 
     def _enter(self, confinement: ImageConfinement, phase: Phase, closed_hosts: Collection[str] = ()) -> None:
         """Give later commands a phase's user and network."""
-        egress, is_tests = confinement.egress, phase is self.harbor.tests
+        egress, plan = confinement.egress, self.sandbox.host.hosts
         confinement.user = phase.user or self.sandbox.image.user
-        egress.rules = TaskHosts(self.sandbox.host.hosts, phase.hosts, closed_hosts, beyond_the_plan=is_tests)
+        egress.rules = TaskHosts(plan, phase.hosts, closed_hosts, beyond_the_plan=phase.beyond_the_plan)
         egress.refused.clear()
         egress.unreachable.clear()
 

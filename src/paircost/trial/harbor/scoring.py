@@ -71,7 +71,9 @@ async def judged_in_image(
 async def _solve(environment: HarborEnvironment, solution: Path, folder: TrialFolder) -> str:
     ended, egress = await environment.run_solution(solution, folder), (await environment.started()).egress
     if egress.refused:
-        return f"The solution was refused {join_truncated(sorted(egress.refused))}: see `allow_hosts`."
+        return (
+            f"The solution was refused {join_truncated(sorted(egress.refused))}: see `allow_hosts` and `agent_network`."
+        )
     return "" if ended.code == 0 else f"The solution {ended}: {' '.join(tail_of(folder.stderr, 300).split())}"
 
 
