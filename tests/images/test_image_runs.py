@@ -11,7 +11,7 @@ from cluster.dask_cluster import DaskCluster
 from images.harbor_tasks import BASE, REWARD, use_harbor, write_base, write_task
 from support.project import need, need_client
 
-from paircost.trial.sandbox.image_namespaces import has_other_users
+from paircost.images.users import has_other_users
 
 pytestmark = pytest.mark.heavy
 # An agent that does as its arm's variable says.

@@ -21,6 +21,7 @@ from typing import IO
 from paircost.errors import BadInputError
 from paircost.images.builder import Builder
 from paircost.images.layers import apply_layer, resolve
+from paircost.images.users import has_other_users
 from paircost.util.file_trees import remove
 from paircost.util.json_values import as_dict
 
@@ -127,7 +128,7 @@ class ImageStore:
                 draft.mkdir(0o755)
             elif not draft.exists():
                 subprocess.run(["cp", "-al", "--", trees[place - 1], draft], capture_output=True, check=True)
-            apply_layer(layer := _member(saved, layers[place]), str(draft), owners=os.geteuid() == 0)
+            apply_layer(layer := _member(saved, layers[place]), str(draft), owners=has_other_users())
             if place == len(layers) - 1 or layer.tell() > _WORTH_SHARING_BYTES:
                 draft.rename(trees[place])
         return trees[-1]

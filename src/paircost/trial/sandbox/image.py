@@ -9,6 +9,7 @@ from pathlib import Path
 
 from paircost.errors import BadInputError
 from paircost.images.store import Image, ImageStore
+from paircost.images.users import has_other_users
 from paircost.plan.harbor import HarborTask
 from paircost.trial.last_line import tail_of
 from paircost.trial.process.commands import Command, Exit, Supervisors, no_time_limit
@@ -16,7 +17,7 @@ from paircost.trial.sandbox.base import Sandbox, SandboxSpec, SecondsLeft
 from paircost.trial.sandbox.bubblewrap import Bubblewrap
 from paircost.trial.sandbox.egress import Egress
 from paircost.trial.sandbox.host_files import HostFiles
-from paircost.trial.sandbox.image_namespaces import ImageNamespaces, compile_launcher, has_other_users
+from paircost.trial.sandbox.image_namespaces import ImageNamespaces, compile_launcher
 from paircost.trial.sandbox.layer_changes import LayerChanges
 from paircost.trial.sandbox.shared import SharedNamespaces
 from paircost.trial.sandbox.temporary import temporary_folder

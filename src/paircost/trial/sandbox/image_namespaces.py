@@ -3,13 +3,12 @@
 import marshal
 import os
 import py_compile
-import re
 import sys
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from paircost.images.users import has_other_users
 from paircost.trial.process.commands import Command
 from paircost.trial.sandbox.bubblewrap import CONTROL_INSIDE, ISOLATION, Namespaces
 from paircost.trial.sandbox.host_files import HostFiles
@@ -22,15 +21,6 @@ _PACKAGE = Path(__file__).parents[2]
 _LIBRARY = ("images/layers", *(f"trial/sandbox/{name}" for name in ("launcher", "shared_launcher", "image_launcher")))
 _START = "import sys; sys.path.insert(0, '/.library'); from paircost.trial.sandbox.image_launcher import main; main()"
 _FROM_BUBBLEWRAP = ("/dev", "/proc", "/sys/devices/system/cpu")
-_CAP_SYS_ADMIN = 21
-
-
-@cache
-def has_other_users() -> bool:
-    """Return whether an image's users and owners can be kept apart. That takes root, with all of its privileges."""
-    capabilities = re.findall(r"CapEff:\s*(\w+)", Path("/proc/self/status").read_text())[0]
-    in_user_namespace = Path("/proc/self/uid_map").read_text().split()[2:3] == ["1"]
-    return os.geteuid() == 0 and bool(int(capabilities, 16) >> _CAP_SYS_ADMIN & 1) and not in_user_namespace
 
 
 def compile_launcher(folder: Path) -> Path:
