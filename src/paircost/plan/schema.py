@@ -166,6 +166,7 @@ class Workload(PlanTable):
     dockerfile: Text | None = None
     harbor: Text | None = None  # a Harbor task, or a folder of them
     exclude: list[Text] = []  # patterns for the names of Harbor tasks to leave out
+    agent_network: Literal["plan", "task"] = "plan"  # whether a Harbor task may open hosts beyond `allow_hosts`
     skills_for: list[str] | None = None  # the arms that get the skills that come with a Harbor task
 
     @model_validator(mode="after")

@@ -22,6 +22,7 @@ from paircost.runner.requests import RunSettings
 from paircost.runner.state import RunState
 from paircost.trial.process.open_files import most_trials_at_once
 from paircost.trial.resources import TrialResources
+from paircost.util.jobs import for_each
 
 
 class LocalBackend:
@@ -78,7 +79,11 @@ async def open_executor(
     freeze = LocalFreeze(loaded, settings.files, settings.clients)
     async with running_meter(pricer) as meter:
         await _try_tenants(meter, arms, settings.leases)
-        yield LocalExecutor(resources, meter, arms, settings, freeze, folder, save)
+        executor = LocalExecutor(resources, meter, arms, settings, freeze, folder, save)
+        tasks = {task.image.name: task for tasks in loaded.tasks.values() for task in tasks if task.image}
+        here = [tasks[name] for name in resources.images.digests]
+        await for_each(here, executor.clients_in_images.prove, loaded.plan.design.concurrency)
+        yield executor
 
 
 async def _try_tenants(meter: Meter, arms: Mapping[str, ReadyArm], leases: Leases) -> None:
