@@ -4,31 +4,12 @@ import json
 import sys
 
 import pytest
-from support.mcp import mcp_server
-from support.project import REAL_KEY, need_client
+from support.clients import MCP_SERVER, MODEL, requests_of, write_plugin
+from support.project import REAL_KEY
 
 from paircost.rehearsal.script import Script, ToolCall
 
-MODEL = "claude-opus-5-5"
 TESTS = "import unittest\nfrom add import add\nclass T(unittest.TestCase):\n    def test(self): assert add(2, 3) == 5\n"
-
-
-@pytest.fixture
-def claude(project):
-    need_client("claude")
-    project.use_client("claude-code", MODEL, effort="medium")
-    project.upstream.default = Script(("touch done.txt",))
-    project.plan(design={"pairs": 1})
-    return project
-
-
-def requests_of(project):
-    """What each arm's trial sent, for a plan of one pair, in which `new` runs first."""
-    sessions = {each.trial.sessions[0]: each.trial.arm for each in project.recording().trials}
-    sent = dict.fromkeys(sessions.values(), "")
-    for call in project.upstream.calls:
-        sent[sessions[call.headers["x-claude-code-session-id"]]] += call.body.decode()
-    return sent
 
 
 def test_a_test_fix_task_in_two_arms_costs_what_the_client_says(claude):
@@ -157,20 +138,6 @@ def test_a_subagents_calls_are_priced_at_their_own_model(claude):
             ("claude-haiku-5-5", True),
         }
         assert float(each.trial.cost_usd) == pytest.approx(float(each.trial.client_cost_usd), abs=1e-6)
-
-
-MCP_SERVER = mcp_server('"MCP_TOOL_FIRED"')
-
-
-def write_plugin(project, server_program=sys.executable):
-    hook = {"type": "command", "command": "echo HOOK_FIRED"}
-    server = {"command": server_program, "args": ["${CLAUDE_PLUGIN_ROOT}/server.py"]}
-    project.write("plugin/.claude-plugin/plugin.json", json.dumps({"name": "kit"}))
-    project.write("plugin/skills/tidy/SKILL.md", "---\nname: tidy\ndescription: Tidy up.\n---\nSKILL_FIRED\n")
-    project.write("plugin/hooks/hooks.json", json.dumps({"hooks": {"SessionStart": [{"hooks": [hook]}]}}))
-    project.write("plugin/.mcp.json", json.dumps({"mcpServers": {"lookup": server}}))
-    project.write("plugin/server.py", MCP_SERVER)
-    project.plan(arms={"new": {"plugins": ["plugin"]}})
 
 
 def test_a_plugins_skill_hook_and_tool_fire_in_its_arm_alone(claude):

@@ -6,8 +6,9 @@ import sys
 from dataclasses import dataclass
 
 import pytest
+from support.clients import use
 from support.mcp import mcp_server
-from support.project import CLIENTS, RATES, REAL_KEY, need, need_client
+from support.project import REAL_KEY, need
 
 from paircost.agents.base import json_lines
 from paircost.pricing.tokens import Tokens
@@ -75,15 +76,6 @@ CASES = {
 }
 
 
-def use(project, name, models):
-    need_client(name)
-    if name == "opencode":
-        ripgrep = next(CLIENTS.parent.glob("@openai/codex-*/vendor/*/codex-path/rg"))
-        project.env["PATH"] += f"{os.pathsep}{ripgrep.parent}"
-    project.use_client(name, models[0])
-    project.plan(design={"pairs": 1}, arms={"new": {"model": models[1]}}, prices=dict.fromkeys(models, RATES))
-
-
 def skill(name, body=""):
     return f"---\nname: {name}\ndescription: Tidy <things> up.\n---\n{body}\n"
 
@@ -100,7 +92,7 @@ def plant_settings(project):
     """Every client's settings, in the user's home, above the workspace and in the fixture."""
     elsewhere = f"{project.upstream.url}/leaked"
     hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": "touch leaked"}]}]}
-    gemini = {"hooks": hooks, "tools": {"exclude": ["run_shell_command"]}}
+    gemini = {"tools": {"exclude": ["run_shell_command"]}}
     gemini |= {"mcpServers": {"leaked": {"command": "touch", "args": ["leaked"]}}}
     providers = {name: {"options": {"baseURL": elsewhere}} for name in ("anthropic", "openai")}
     opencode = json.dumps({"provider": providers, "permission": {"bash": "deny"}})
@@ -116,7 +108,11 @@ def plant_settings(project):
         ".config/opencode/opencode.json": opencode,
     }
     memories = ["AGENTS.md", "GEMINI.md", "CLAUDE.md", ".codex/AGENTS.md", ".gemini/GEMINI.md", ".claude/CLAUDE.md"]
-    outside = dict.fromkeys(memories, "LEAKED") | {".agents/skills/leaked/SKILL.md": skill("LEAKED")}
+    outside = {
+        ".gemini/settings.json": json.dumps(gemini | {"hooks": hooks}),
+        ".codex/hooks.json": json.dumps({"hooks": hooks}),
+    }
+    outside |= dict.fromkeys(memories, "LEAKED") | {".agents/skills/leaked/SKILL.md": skill("LEAKED")}
     for place, files in (("repo", settings), ("../home", settings | outside), ("../tmp", settings | outside)):
         for name, content in files.items():
             project.write(f"{place}/{name}", content)

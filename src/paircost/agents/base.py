@@ -156,12 +156,8 @@ def declared_treatments(resolved: ResolvedArm) -> list[str]:
         *(f"plugin:{plugin_name(plugin)}" for plugin in resolved.plugins),
         *(f"mcp:{name}" for name in resolved.mcp_servers),
         *(f"skill:{skill.name}" for skill in resolved.skills),
-        *(f"hook:{event}" for event, hooks in _proved_hooks(resolved).items() if hooks),
+        *(f"hook:{event}" for event, hooks in as_dict(resolved.settings.get("hooks")).items() if hooks),
     ]
-
-
-def _proved_hooks(resolved: ResolvedArm) -> Json:
-    return as_dict(resolved.settings.get("hooks")) if resolved.arm.agent == "claude-code" else {}
 
 
 def plugin_name(plugin: Path) -> str:

@@ -8,7 +8,6 @@ from copy import deepcopy
 from pathlib import Path
 
 from paircost.agents.base import Agent, ClientLog, Launch, LaunchContext, plugin_name
-from paircost.agents.claude_hooks import MARKER_SETTINGS, PROJECT, SETTINGS, HookProof, hooks_in, hooks_of_plugin
 from paircost.agents.claude_log import JobsAfterAnswer, read_log
 from paircost.agents.claude_project import (
     LAYOUT,
@@ -18,6 +17,15 @@ from paircost.agents.claude_project import (
     without_folders_above,
 )
 from paircost.agents.environment import meter_variables
+from paircost.agents.hooks import (
+    MARKER_SETTINGS,
+    PROJECT,
+    SETTINGS,
+    HookProof,
+    folder_variables,
+    hooks_in,
+    hooks_of_plugin,
+)
 from paircost.agents.project import text_of
 from paircost.agents.reserved import CLAUDE_CREDENTIAL_SETTINGS
 from paircost.plan.client_settings import merged
@@ -108,8 +116,6 @@ class ClaudeCode(Agent):
     def read(self, context: LaunchContext, outputs: Sequence[Path]) -> ClientLog:
         hooks: HookProof | None = deepcopy(context.kept.get("hooks"))  # the outputs are read again after each prompt
         log = read_log(outputs, hooks, context.home)
-        if hooks and hooks.marked and log.loaded is not None:
-            log.loaded.update(hook.treatment for hook in hooks.hooks if hook.owner == SETTINGS)
         if project := context.kept.get("project"):
             log.project_left_out = project.left_out
         return log
@@ -131,11 +137,7 @@ def _settings(context: LaunchContext, env: dict[str, str]) -> Json:
 
 def _hook_proof(context: LaunchContext, project: Json) -> HookProof:
     resolved = context.resolved
-    variables = {
-        "HOME": str(context.home),
-        "CLAUDE_CONFIG_DIR": str(context.home / _CONFIG_FOLDER),
-        "CLAUDE_PROJECT_DIR": str(context.workspace),
-    }
+    variables = folder_variables(context.home, context.workspace)
     if (project | resolved.settings).get("disableAllHooks") or "--bare" in resolved.arm.args:
         return HookProof()
     hooks = [*hooks_in(project, PROJECT, variables), *hooks_in(resolved.settings, SETTINGS, variables)]

@@ -9,7 +9,7 @@ from math import isfinite
 from pathlib import Path
 
 from paircost.agents.base import ClientLog, Lingering, json_lines
-from paircost.agents.claude_hooks import HookProof
+from paircost.agents.hooks import HookProof
 from paircost.usage.base import positive
 from paircost.util.json_values import Json, as_dict, as_dicts, as_str
 from paircost.util.wording import cause_in

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from paircost.agents.project import ProjectLayout, json_in
+from paircost.agents.project import ProjectLayout, settings_in
 from paircost.agents.reserved import CLAUDE_CREDENTIAL_SETTINGS, is_reserved
 from paircost.plan.client_settings import merged
 from paircost.util.json_values import Json, as_dict
@@ -50,7 +50,7 @@ class ProjectSettings:
 
 
 def project_settings(workspace: Path) -> ProjectSettings:
-    data = merged(*(json_in(workspace / name) for name in SETTINGS_FILES))
+    data = merged(*(settings_in(workspace / name) for name in SETTINGS_FILES))
     return ProjectSettings(data, _servers_in(workspace))
 
 
@@ -71,4 +71,4 @@ def without_folders_above(workspace: Path, own_parts: frozenset[str]) -> Json:
 
 
 def _servers_in(folder: Path) -> list[str]:
-    return list(as_dict(json_in(folder / ".mcp.json").get("mcpServers")))
+    return list(as_dict(settings_in(folder / ".mcp.json").get("mcpServers")))

@@ -7,12 +7,14 @@ from pathlib import Path
 from paircost.agents.base import ClientLog, Launch, LaunchContext
 from paircost.agents.configured import ConfiguredClient, OfferedTreatments, servers_with_tools, system_text, tool_names
 from paircost.agents.environment import openai_url
+from paircost.agents.project import ProjectLayout
+from paircost.plan.client_settings import merged
 from paircost.util.json_values import Json, as_dict, as_str
 from paircost.util.toml_file import toml_value
 
 _LISTED_SKILL = re.compile(r"^- .*\(file: .*/([^/\n]+)/SKILL\.md\)$", re.MULTILINE)
 _DEFERRED_SERVER = re.compile(r"^- (mcp__\w+)", re.MULTILINE)
-_FIXED_SETTINGS = {
+_FIXED_SETTINGS: Json = {
     "approval_policy": "never",
     "sandbox_mode": "danger-full-access",  # paircost's sandbox is around it, as around any other client
     "allow_login_shell": False,  # /etc/profile would drop the user's toolchains from PATH
@@ -34,8 +36,15 @@ class Codex(ConfiguredClient):
     folder = ".codex"
     instruction_file = "AGENTS.md"
     session_field = "thread_id"
+    layout = ProjectLayout(
+        ("AGENTS.md", "AGENTS.override.md"),
+        {"skill": [".agents/skills", ".codex/skills"], "subagent": [".codex/agents"]},
+    )
+    linked = (".codex/agents",)
+    project_settings = (".codex/config.toml", ".codex/hooks.json")
+    refused_settings = ("model_provider", "model_providers", "openai_base_url", "profile", "mcp_servers", "projects")
 
-    def configure(self, context: LaunchContext, folder: Path) -> None:
+    def configure(self, context: LaunchContext, folder: Path, own: Json) -> None:
         resolved = context.resolved
         provider: Json = {
             "name": "paircost",
@@ -51,9 +60,9 @@ class Codex(ConfiguredClient):
         for server in servers.values():
             if "headers" in server:
                 server["http_headers"] = server.pop("headers")
-        settings = _FIXED_SETTINGS | {
+        settings = merged(_FIXED_SETTINGS, own) | {
             "model": resolved.arm.model,
-            "model_reasoning_effort": resolved.arm.effort,
+            "model_reasoning_effort": resolved.arm.effort or own.get("model_reasoning_effort"),
             "model_provider": provider_name,
             "model_providers": {provider_name: provider},
             "mcp_servers": servers,
@@ -64,6 +73,8 @@ class Codex(ConfiguredClient):
     def launch(self, context: LaunchContext, prompt: str, session_id: str | None) -> Launch:
         resolved = context.resolved
         argv = [*resolved.program, "exec", *resolved.arm.args, "--json", "--skip-git-repo-check"]
+        if context.kept["hooks"].hooks:  # or it skips each hook that no person has approved in this home
+            argv.append("--dangerously-bypass-hook-trust")
         if session_id:
             argv += ["resume", session_id]
         return Launch([*argv, "-"], {"CODEX_HOME": str(context.home / self.folder)}, stdin=prompt)

@@ -5,16 +5,23 @@ import re
 import shutil
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import reduce
 from pathlib import Path
 from typing import ClassVar, Self
 
 from paircost.agents.base import Agent, ClientLog, LaunchContext, json_lines
+from paircost.agents.hook_notes import noting_hooks, read_notes
+from paircost.agents.hooks import PROJECT, SETTINGS, HookProof, folder_variables, hooks_in
+from paircost.agents.project import settings_in
 from paircost.errors import BadInputError
+from paircost.plan.client_settings import merged
 from paircost.plan.commands import texts_in
 from paircost.plan.schema import Arm
 from paircost.util.json_values import Json, as_dict, as_dicts, as_str
 
+_HOOK_NOTES = "paircost-hooks"
 _LISTED_SKILL = re.compile(
     r"<name>([^<]+)</name>\s*<description>(?:(?!<location>).)*<location>[^<]*/([^/<]+)/SKILL\.md</location>", re.DOTALL
 )
@@ -79,10 +86,13 @@ def _longest_prefix(tool: str, prefixes: Iterable[str]) -> str:
 class ConfiguredClient(Agent):
     """A client that is set up through a settings folder, and whose first request shows what it loaded."""
 
-    accepts = frozenset({"effort", "args", "mcp_servers", "skills", "instructions"})
+    accepts = frozenset({"effort", "args", "mcp_servers", "skills", "instructions", "settings"})
     folder: ClassVar[str]  # in the home
     instruction_file: ClassVar[str]
     session_field: ClassVar[str]
+    # It is kept from a project's own folder, whose settings could leave the meter. Its own links to these.
+    linked: ClassVar[tuple[str, ...]] = ()
+    project_settings: ClassVar[tuple[str, ...]] = ()  # the files from which hooks are taken, and nothing else
 
     def check(self, arm: Arm) -> None:
         if arm.effort and _WITHOUT_EFFORT.match(str(arm.model)):
@@ -91,22 +101,41 @@ class ConfiguredClient(Agent):
     def prepare(self, context: LaunchContext) -> None:
         resolved, folder = context.resolved, context.home / self.folder
         folder.mkdir(parents=True)
+        for name in self.linked if resolved.arm.load_project else ():
+            if (context.workspace / name).is_dir():
+                (folder / Path(name).name).symlink_to(context.workspace / name)
         for skill in resolved.skills:
             shutil.copytree(skill, folder / "skills" / skill.name)
         if resolved.instructions:
             (folder / self.instruction_file).write_text(resolved.instruction_text, encoding="utf-8")
-        self.configure(context, folder)
+        files = self.project_settings if resolved.arm.load_project else ()
+        project = reduce(merged, (settings_in(context.workspace / name) for name in files), Json())
+        variables = folder_variables(context.home, context.workspace)
+        hooks = [*hooks_in(project, PROJECT, variables), *hooks_in(resolved.settings, SETTINGS, variables)]
+        laid_over = any(resolved.overlay and (resolved.overlay / name).exists() for name in files)
+        context.kept["hooks"], context.kept["project"] = HookProof(hooks, project_is_treatment=laid_over), project
+        noting = {"hooks": noting_hooks(hooks, folder / _HOOK_NOTES)} if hooks else {}
+        self.configure(context, folder, resolved.settings | noting)
 
     def read(self, context: LaunchContext, outputs: Sequence[Path]) -> ClientLog:
         log, offer = ClientLog(), OfferedTreatments()
         if context.session.starting_parts is not None:
             offer = self.offer(context.session.starting_parts, list(context.resolved.mcp_servers))
             log.loaded = offer.treatments
+            if subagents := [part for part in context.project.parts if part.startswith("subagent:")]:
+                words = set(re.findall(r"[\w/-]+", "\n".join(texts_in(context.session.starting_parts))))
+                log.loaded.update(part for part in subagents if part.removeprefix("subagent:") in words)
+            if context.resolved.arm.load_project:  # no request shows these
+                log.loaded.update(part for part in context.project.parts if part.startswith("command:"))
             # These clients make no side call before the main loop's first, and may swap the model without a word.
             asked = [call.requested_model for call in context.session.calls if call.requested_model]
             log.main_models.update(asked[:1])
         for output in outputs:
             log.answer = self.read_turn(self._noting_sessions(output, log), offer, log)
+        if hooks := deepcopy(context.kept.get("hooks")):
+            read_notes(hooks, context.home / self.folder / _HOOK_NOTES, log)
+            unused = context.kept["project"].keys() - {"hooks", "instructions", "$schema"}
+            log.project_left_out = [f"setting:{name}" for name in sorted(unused)]
         return log
 
     def _noting_sessions(self, output: Path, log: ClientLog) -> Iterator[Json]:
@@ -116,7 +145,8 @@ class ConfiguredClient(Agent):
             yield event
 
     @abstractmethod
-    def configure(self, context: LaunchContext, folder: Path) -> None: ...
+    def configure(self, context: LaunchContext, folder: Path, own: Json) -> None:
+        """Write the client's settings file. `own` holds the arm's settings, and all hooks."""
 
     @abstractmethod
     def offer(self, first_request: Json, servers: Sequence[str]) -> OfferedTreatments: ...

@@ -7,6 +7,8 @@ from pathlib import Path
 from paircost.agents.base import ClientLog, Launch, LaunchContext
 from paircost.agents.configured import ConfiguredClient, OfferedTreatments
 from paircost.agents.git_identity import GIT_SETTINGS
+from paircost.agents.project import ProjectLayout
+from paircost.plan.client_settings import merged
 from paircost.util.json_values import Json, as_dict, as_str
 
 _FIXED_SETTINGS: Json = {
@@ -29,16 +31,28 @@ class Gemini(ConfiguredClient):
     folder = ".gemini"
     instruction_file = "GEMINI.md"
     session_field = "session_id"
+    layout = ProjectLayout(
+        ("GEMINI.md",),
+        {
+            "skill": [".gemini/skills", ".agents/skills"],
+            "subagent": [".gemini/agents"],
+            "command": [".gemini/commands"],
+        },
+    )
+    linked = (".gemini/agents", ".gemini/commands")
+    project_settings = (".gemini/settings.json",)
+    refused_settings = ("mcpServers",)
 
-    def configure(self, context: LaunchContext, folder: Path) -> None:
+    def configure(self, context: LaunchContext, folder: Path, own: Json) -> None:
         arm = context.resolved.arm
         servers = {
-            name: own | ({"type": "http"} if "url" in own else {}) for name, own in context.mcp_servers().items()
+            name: each | ({"type": "http"} if "url" in each else {}) for name, each in context.mcp_servers().items()
         }
-        settings = _FIXED_SETTINGS | {"mcpServers": servers}
+        settings = merged(own, _FIXED_SETTINGS) | {"mcpServers": servers}
         if arm.effort:
             config = {"generateContentConfig": {"thinkingConfig": {"thinkingLevel": arm.effort.upper()}}}
-            settings["modelConfigs"] = {"customOverrides": [{"match": {"model": arm.model}, "modelConfig": config}]}
+            override = {"match": {"model": arm.model}, "modelConfig": config}
+            settings = merged(settings, {"modelConfigs": {"customOverrides": [override]}})
         (folder / "settings.json").write_text(json.dumps(settings), encoding="utf-8")
         (context.home / ".gitconfig").write_text(GIT_SETTINGS)  # it hides the system's settings from its commands
 

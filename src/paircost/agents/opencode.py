@@ -9,8 +9,11 @@ from pathlib import Path
 from paircost.agents.base import ClientLog, Launch, LaunchContext
 from paircost.agents.configured import ConfiguredClient, OfferedTreatments
 from paircost.agents.environment import openai_url
+from paircost.agents.project import ProjectLayout
 from paircost.errors import BadInputError
 from paircost.meter.routes import maker_of
+from paircost.plan.client_settings import merged
+from paircost.plan.commands import texts_in
 from paircost.plan.schema import Arm
 from paircost.util.json_values import Json, as_dict, as_str
 
@@ -19,6 +22,8 @@ _DENIAL = re.compile("The user (has specified a rule which prevents|rejected per
 _TURNED_OFF = ("PROJECT_CONFIG", "EXTERNAL_SKILLS", "MODELS_FETCH", "AUTOUPDATE", "LSP_DOWNLOAD")
 _PROJECT_INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")  # the client reads the first that it finds
 _PROJECT_SKILLS = (".opencode/skills", ".claude/skills", ".agents/skills")
+_PROJECT_AGENTS = (".opencode/agent", ".opencode/agents")
+_PROJECT_COMMANDS = (".opencode/command", ".opencode/commands")
 
 
 class OpenCode(ConfiguredClient):
@@ -31,6 +36,12 @@ class OpenCode(ConfiguredClient):
     folder = ".config/opencode"
     instruction_file = "AGENTS.md"
     session_field = "sessionID"
+    layout = ProjectLayout(
+        _PROJECT_INSTRUCTIONS, {"skill": _PROJECT_SKILLS, "subagent": _PROJECT_AGENTS, "command": _PROJECT_COMMANDS}
+    )
+    linked = (*_PROJECT_AGENTS, *_PROJECT_COMMANDS)
+    project_settings = ("opencode.json", "opencode.jsonc", ".opencode/opencode.json")
+    refused_settings = ("mcp", "plugin", "hooks", "enabled_providers")
 
     def check(self, arm: Arm) -> None:
         super().check(arm)
@@ -40,21 +51,23 @@ class OpenCode(ConfiguredClient):
                 "Install ripgrep."
             )
 
-    def configure(self, context: LaunchContext, folder: Path) -> None:
+    def configure(self, context: LaunchContext, folder: Path, own: Json) -> None:
         name, provider = _provider(context)
         instructions = [context.workspace / name for name in _PROJECT_INSTRUCTIONS]
         skills = [context.workspace / name for name in _PROJECT_SKILLS]
+        named = texts_in(context.kept["project"].get("instructions"))
+        more = [str(context.workspace / pattern) for pattern in named if "://" not in pattern]
         settings = {
             "model": f"{name}/{context.resolved.arm.model}",
             "enabled_providers": [name],
             "provider": {name: provider},
-            "instructions": [str(path) for path in instructions if path.is_file()][:1],
+            "instructions": [str(path) for path in instructions if path.is_file()][:1] + more,
             "skills": {"paths": [str(path) for path in skills if path.is_dir()]},
-            "mcp": {name: _server(own) for name, own in context.mcp_servers().items()},
+            "mcp": {name: _server(each) for name, each in context.mcp_servers().items()},
             "share": "disabled",
             "snapshot": False,
         }
-        (folder / "opencode.json").write_text(json.dumps(settings), encoding="utf-8")
+        (folder / "opencode.json").write_text(json.dumps(merged(own, settings)), encoding="utf-8")
         # Without these two, each start installs its plugin library from npm.
         (folder / "node_modules").mkdir()
         installed = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}

@@ -1,7 +1,9 @@
 """What a fixture holds for a client: instruction files, skills, subagents and commands."""
 
 import re
+import tomllib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,6 +11,7 @@ from paircost.util.json_values import Json, as_dict, parse_json
 
 # Clients strip front matter and comments from an instruction file, and expand its imports.
 _NOT_SENT = re.compile(r"\A---\n.*?\n---\n|<!--.*?-->|^[^\n]*@\S[^\n]*$", re.DOTALL | re.MULTILINE)
+_JSON_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _NAME = re.compile(r"""^name\s*[:=]\s*["']?([^"'\n]+?)["']?\s*$""", re.MULTILINE)
 
 
@@ -55,9 +58,13 @@ def text_of(path: Path) -> str:
     return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
-def json_in(path: Path) -> Json:
-    """Return a file's JSON object, or an empty one. What is wrong with it is for the client to find."""
-    return as_dict(parse_json(text_of(path).encode())) if path.is_file() else {}
+def settings_in(path: Path) -> Json:
+    """Return the table in a TOML or JSON file, or an empty one. What is wrong with it is for the client to find."""
+    text = text_of(path) if path.is_file() else ""
+    if path.suffix == ".toml":
+        with suppress(ValueError, RecursionError):
+            return tomllib.loads(text)
+    return as_dict(parse_json(_JSON_COMMENT.sub(lambda found: found[1] or "", text).encode()))
 
 
 def distinctive_line(text: str, unless_in: str = "") -> str:

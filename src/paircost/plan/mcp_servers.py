@@ -28,7 +28,7 @@ def _header(value: str) -> str:
 class McpServer(PlanTable):
     """One of an arm's MCP servers: the command that starts it, or its address."""
 
-    command: Text = ""
+    command: Text | None = None
     args: list[str] = []
     env: Environment = {}
     env_from: dict[Variable, Variable] = {}  # for each secret that it needs, the user's variable that holds it
@@ -43,7 +43,7 @@ class McpServer(PlanTable):
     def _is_one_kind(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError("needs either `command` or `url`")
-        if self.command.startswith(("http://", "https://")):
+        if self.command and self.command.startswith(("http://", "https://")):
             raise ValueError("an address goes in `url`, not in `command`")
         if self.url and (self.args or self.env or self.env_from):
             raise ValueError("`args`, `env` and `env_from` belong to a `command`. With a `url`, use `headers_env`")

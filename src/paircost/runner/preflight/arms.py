@@ -31,7 +31,7 @@ def resolve_arm(loaded: LoadedPlan, name: str, snapshots: Snapshots) -> Resolved
     commands = [loaded.command(arm.command)] if arm.command else []
     servers = dict(arm.mcp_servers)
     for server_name, server in arm.mcp_servers.items():
-        if server.url:
+        if server.command is None:
             continue
         commands.append(loaded.command([server.command, *server.args]))
         first, *rest = commands[-1].argv

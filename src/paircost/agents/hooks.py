@@ -1,4 +1,4 @@
-"""Claude Code's hooks: which ones a trial declares, and whether the client's events show that they worked."""
+"""A client's hooks: which ones a trial declares, and whether the client's events show that they worked."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from paircost.agents.base import ClientLog
-from paircost.agents.project import json_in
+from paircost.agents.project import settings_in
 from paircost.plan.imports import SCRIPT_SUFFIXES
 from paircost.util.json_values import Json, as_dict, as_dicts, as_str
 from paircost.util.wording import cause_in
@@ -22,7 +22,7 @@ MARKER_SETTINGS: Json = {"hooks": {"SessionStart": [{"hooks": [{"type": "command
 _COULD_NOT_START = (126, 127)
 _BLOCKED = 2  # the exit status by which a hook refuses an action
 # A project's hooks for these mostly ring a bell on a desktop, which no trial has.
-_AT_THE_END = ("Stop", "SubagentStop", "SessionEnd", "Notification")
+_AT_THE_END = ("Stop", "SubagentStop", "AfterAgent", "SessionEnd", "Notification")
 _NOT_ONE_PLAIN_COMMAND = re.compile(r"[;&|<>`(\n*]")
 
 
@@ -60,8 +60,13 @@ class Hook:
                 word = re.sub(r"^~(?=/)", "$HOME", word)
                 path = re.sub(r"\$\{?(\w+)\}?", lambda found: self.variables.get(found[1], found[0]), word)
                 if not re.search(r"\$|^\w+=", path) and (path.endswith(SCRIPT_SUFFIXES) if place else "/" in path):
-                    return Path(self.variables["CLAUDE_PROJECT_DIR"], path)
+                    return Path(self.variables["PWD"], path)
         return None
+
+
+def folder_variables(home: Path, workspace: Path) -> dict[str, str]:
+    own = {"HOME": str(home), "CLAUDE_CONFIG_DIR": str(home / ".claude")}
+    return own | dict.fromkeys(("PWD", "CLAUDE_PROJECT_DIR", "GEMINI_PROJECT_DIR"), str(workspace))
 
 
 def hooks_in(settings: Json, owner: str, variables: Mapping[str, str]) -> Iterator[Hook]:
@@ -72,10 +77,10 @@ def hooks_in(settings: Json, owner: str, variables: Mapping[str, str]) -> Iterat
 
 
 def hooks_of_plugin(plugin: Path, owner: str, variables: Mapping[str, str]) -> Iterator[Hook]:
-    named = json_in(plugin / ".claude-plugin" / "plugin.json").get("hooks")
+    named = settings_in(plugin / ".claude-plugin" / "plugin.json").get("hooks")
     entries = ["hooks/hooks.json", *(named if isinstance(named, list) else [named])]
     files = dict.fromkeys(os.path.normpath(plugin / entry) for entry in entries if isinstance(entry, str))
-    for settings in (*(json_in(Path(file)) for file in files), *({"hooks": table} for table in as_dicts(entries))):
+    for settings in (*(settings_in(Path(file)) for file in files), *({"hooks": table} for table in as_dicts(entries))):
         yield from hooks_in(settings, owner, {**variables, "CLAUDE_PLUGIN_ROOT": str(plugin)})
 
 
@@ -109,7 +114,7 @@ class HookProof:
             self._mark_seen = True
             return
         hooks = [hook for hook in self.hooks if hook.runs_for(name)]  # the event does not say whose hook it is
-        answered = bool(str(event.get("stdout") or "").strip()) or code == _BLOCKED
+        answered = bool(str(event.get("stdout", "not known")).strip()) or code == _BLOCKED
         for owner, treatment in {(hook.owner, hook.treatment) for hook in hooks}:
             if owner == PROJECT:
                 log.project_loaded.add(treatment)
@@ -141,6 +146,7 @@ class HookProof:
                 yield f"the hook {name} failed each time that it ran: {causes[0]}"
         if log.loaded is None:
             return
+        log.loaded.update(hook.treatment for hook in self.hooks if hook.owner == SETTINGS)
         at_start = {
             str(hook.handler.get("command"))
             for hook in self.hooks
