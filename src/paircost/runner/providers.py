@@ -19,6 +19,7 @@ from paircost.runner.gateway.tenants import Leases
 from paircost.runner.pairs import Pair
 from paircost.runner.preflight.arms import checked_routes, declared_routes
 from paircost.runner.preflight.clouds import cloud_of
+from paircost.runner.preflight.keys import server_secrets
 from paircost.runner.shared_cap import SharedCap
 from paircost.trial.harbor.rehearsal import solution_script
 from paircost.trial.resources import TrialResources
@@ -40,6 +41,7 @@ class RealProvider:
     def require_keys(self, loaded: LoadedPlan) -> None:
         """Raise if this machine lacks a key that an arm needs."""
         for arm in loaded.plan.arms:
+            server_secrets(loaded, arm)
             hide_in_log(*(route.key for route in checked_routes(loaded, arm).values()))
 
     def wants_sandbox(self, loaded: LoadedPlan) -> bool:
@@ -71,7 +73,9 @@ class ScriptedProvider:
     is_scripted = True
 
     def require_keys(self, loaded: LoadedPlan) -> None:
-        """Require none."""
+        """Require only the secrets of MCP servers, which are real in a rehearsal too."""
+        for arm in loaded.plan.arms:
+            server_secrets(loaded, arm)
 
     def wants_sandbox(self, loaded: LoadedPlan) -> bool:
         # The built-in agent runs only the script's own commands, so it can do without.

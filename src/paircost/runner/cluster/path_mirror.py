@@ -65,7 +65,7 @@ class PathMirror:
             arm = arm.model_copy(update={"proxy": arm.proxy.model_copy(update={"command": moved})})
         servers = dict(arm.mcp_servers)
         for name, server in arm.mcp_servers.items():
-            if server.url:
+            if server.command is None:
                 continue
             first, *rest = words([server.command, *server.args])
             servers[name] = server.model_copy(update={"command": first, "args": rest})
