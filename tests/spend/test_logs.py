@@ -5,6 +5,7 @@ import pytest
 from pytest import approx
 
 from paircost.errors import BadInputError
+from paircost.sources.sessions.lines import zstd
 
 
 def total(inputs, outputs, model="test-model", began=1):
@@ -57,6 +58,15 @@ def test_a_subagent_counts_once_wherever_it_is_logged(logs):
     logs.session("s", logs.reply("sub", isSidechain=True), name="s/subagents/agent-x.jsonl")
     found = logs.spend()
     assert (found["calls"], found["sessions"], found["sources"]["subagents"]) == (3, 1, approx(0.006))
+
+
+def test_a_side_agent_that_repeats_its_parents_calls_pays_only_for_its_own(logs):
+    logs.session("s", logs.reply("a"), compaction(logs, 5))
+    for name in ("side_question", "compact"):
+        logs.session("s", logs.reply("a"), logs.reply(name), name=f"s/subagents/agent-a{name}-1f.jsonl")
+    found = logs.spend()
+    assert found["sources"] == approx({"opening": 0.002, "output": 0.001, "other": 0.003, "compaction": 0.003})
+    assert "compactions" not in found["lacks"]
 
 
 @pytest.mark.parametrize("name", ["test-model", "test-model[1m]", "us.cloud.test-model-v1:0"])
@@ -129,6 +139,15 @@ def test_an_older_codex_child_does_not_pay_for_its_parents_calls(logs, parent_is
     found = logs.spend()
     assert (found["calls"], found["sessions"], found["total_usd"]) == (calls, 1, approx(calls * 0.0021))
     assert found["sources"]["subagents"] == approx(2 * 0.0021)
+
+
+def test_a_compressed_rollout_is_read_or_named_as_unreadable(logs):
+    path = logs.write("a.jsonl", [logs.codex("turn_context", model="test-model"), running_count(logs, 1, 1)])
+    packed = zstd.compress(path.read_bytes())
+    path.rename(logs.folder / "whole.jsonl.zst").write_bytes(packed)
+    (logs.folder / "cut.jsonl.zst").write_bytes(packed[:-9])
+    found = logs.spend()
+    assert (found["calls"], found["lacks"]) == (1, {"unreadable_files": 1})
 
 
 def test_codex_forks_that_name_each_other_are_read_once(logs):

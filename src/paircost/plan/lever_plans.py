@@ -11,18 +11,18 @@ from paircost.plan.starter import above_workloads
 from paircost.pricing.card import PriceCard
 from paircost.util.toml_file import toml_value
 
-_CAP_USD = 30
+_CAP_USD = 100
 _DESIGN = 'stopping = "sequential"  # end as soon as the answer is clear\n'
 _WORKLOADS = """\
 # Built-in tasks, so that the plan runs as it is. They are shorter than most real sessions, and a change may not act on
 # them as it does on yours: `paircost tasks` makes a pool from your own repository's history.
 [workloads.edit]
 builtin = "edit"
-variants = 20
+variants = 40
 
 [workloads.log]
 builtin = "log"
-variants = 20
+variants = 40
 """
 _CHARS_PER_TOKEN = 3
 _PAUSE_S = 330
@@ -82,8 +82,7 @@ def cache_lifetime(lifetime: str, calls_per_pause: int | None) -> Change:
     )
     if calls_per_pause is None:
         return change
-    every = max(calls_per_pause, 2)
-    pause = f'echo >> "$HOME/calls"; [ $(($(wc -l < "$HOME/calls") % {every})) != {every // 2} ] || sleep {_PAUSE_S}'
+    pause = f"[ $(($(od -An -N3 -tu4 /dev/urandom) % {calls_per_pause})) != 0 ] || sleep {_PAUSE_S}; echo {{}}"
     hook = {"type": "command", "command": pause, "timeout": 2 * _PAUSE_S}
     both = {"settings": "pauses.json"}
     return replace(
@@ -91,8 +90,8 @@ def cache_lifetime(lifetime: str, calls_per_pause: int | None) -> Change:
         before=change.before | both,
         after=change.after | both,
         files={"pauses.json": _json({"hooks": {"PostToolUse": [{"hooks": [hook]}]}})},
-        note=f"A lifetime matters only across a pause. The logs had one in every {every} calls, so a hook makes both\n"
-        f"arms pause as often, for {_PAUSE_S} s. A task of under {every // 2} tool calls has no pause, and favours 5m.",
+        note=f"A lifetime matters only across a pause. The logs had one in {calls_per_pause} calls, so in both arms a\n"
+        f"hook pauses as often, at random, for {_PAUSE_S} s. Tasks with less context than your sessions favour 5m.",
     )
 
 

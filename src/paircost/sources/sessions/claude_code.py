@@ -44,6 +44,8 @@ _USUAL = frozenset({None, "", "standard", "global", "not_available"})
 _AGENT_TYPE = re.compile(r'"agentType":\s*"([^"]{1,100})"')
 _UNKNOWN_TOOL = (TOOL + "unknown", "")
 _DELEGATING = (TOOL + "Agent", TOOL + "Task")
+_COMPACTING = "agent-acompact-"
+_SIDE_AGENTS = {"agent-aprompt_suggestion-": "suggested prompts", "agent-aside_question-": "side questions"}
 _NO_TOKENS = Tokens()
 
 
@@ -51,16 +53,17 @@ def read_session(files: Sequence[LogFile], reading: Reading) -> Conversation:
     """Read a session's files: its own, its subagents', and any copies of them."""
     conversation = Conversation(files[0].session, "claude-code", "")
     totals = SessionTotals(reading, conversation.id, seconds(files[0].started))
-    # Subagents first: older versions repeat a part of their calls in the parent's file.
-    for log in sorted(files, key=lambda log: not _is_subagents(log.path)):
+    # Subagents last, since one that shares its parent's context repeats the parent's calls.
+    for log in sorted(files, key=lambda log: _is_subagents(log.path)):
         reader = _FileReader(log, reading, totals)
         reader.read()
         conversation.threads += reader.threads()
-        if not conversation.project or not _is_subagents(log.path):
-            conversation.project = reader.folder or conversation.project or log.path.parent.name
+        conversation.project = conversation.project or reader.folder
+    conversation.project = conversation.project or files[0].path.parent.name
     totals.delegations -= sum(
         thread.role == "subagent" and any(step.paid for step in thread.steps) for thread in conversation.threads
     )
+    totals.forget_compactions(sum(log.path.name.startswith(_COMPACTING) for log in files))
     conversation.threads += totals.unlogged_threads()
     return conversation.since(reading.since)
 
@@ -84,8 +87,7 @@ class _FileReader:
     def __init__(self, log: LogFile, reading: Reading, totals: SessionTotals) -> None:
         self.folder = self._within_folder = ""
         self._path, self._reading, self._totals = log.path, reading, totals
-        own = Thread([], "subagent", _agent_type(log.path)) if _is_subagents(log.path) else Thread([])
-        self._own = _Agent(own)
+        self._own = _Agent(_thread_of(log.path))
         self._subagents: dict[str | None, _Agent] = {}
         self._further: list[Thread] = []
         self._calls: dict[str, Step] = {}
@@ -142,7 +144,7 @@ class _FileReader:
         return [self._own.thread, *(agent.thread for agent in self._subagents.values()), *self._further]
 
     def _agent_of(self, record: Record) -> _Agent:
-        if self._own.thread.role == "subagent":
+        if self._own.thread.role != "main":
             return self._own
         return self._subagent(record.agent_id or record.parent_tool_use_id, record.parent_tool_use_id)
 
@@ -246,7 +248,7 @@ class _FileReader:
                 agent.pending.append((source, "", len(block.text) or IMAGE_CHARS))
 
     def _on_other(self, record: Record, agent: _Agent) -> None:
-        if record.model_usage is not None:
+        if record.model_usage:
             self._totals.note_total(record.start_time, record.model_usage, self._now())
         elif record.subtype == "compact_boundary":
             agent.pending, agent.reply_chars, agent.restart = [], 0, True
@@ -299,8 +301,15 @@ def _result_chars(result: Block) -> int:
     return chars
 
 
-def _agent_type(path: Path) -> str:
+def _thread_of(path: Path) -> Thread:
+    """Return the empty thread of a file. Some versions log their own side calls as subagents."""
+    if not _is_subagents(path):
+        return Thread([])
+    if path.name.startswith(_COMPACTING):
+        return Thread([], "compaction")
+    if name := next((name for prefix, name in _SIDE_AGENTS.items() if path.name.startswith(prefix)), None):
+        return Thread([], "side", name)
+    found = None
     with suppress(OSError):
-        if found := _AGENT_TYPE.search(path.with_suffix(".meta.json").read_text(encoding="utf-8", errors="replace")):
-            return found[1]
-    return ""
+        found = _AGENT_TYPE.search(path.with_suffix(".meta.json").read_text(encoding="utf-8", errors="replace"))
+    return Thread([], "subagent", found[1] if found else "")

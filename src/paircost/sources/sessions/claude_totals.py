@@ -49,6 +49,10 @@ class SessionTotals:
             tokens = Tokens(cache_read=prompt or last.tokens.prompt, output=_SUMMARY_TOKENS)
             self._compactions.append(Step(last.model, tokens, [], at))
 
+    def forget_compactions(self, logged: int) -> None:
+        """Drop as many as had their calls logged."""
+        del self._compactions[:logged]
+
     def note_total(self, began: float | None, by_model: dict[str, ModelTotal], at: float | None) -> None:
         self._totals.setdefault(began, []).append(total := RunningTotal(by_model, at))
         if began:  # `stream-json` has too few timestamps to place a call by
@@ -96,7 +100,7 @@ class SessionTotals:
             # The totals name a model as it was asked for, as on a cloud. Pool them, or its calls would count twice.
             rest, apart = {}, rest
             for counts in apart.values():
-                _add(rest, self._name(calls[-1][0].model), counts, 1)
+                _add(rest, self._name(calls[0][0].model), counts, 1)
         names = {self._name(step.model): step.model for step, _ in calls}
         for step, _ in calls:
             name = self._name(step.model)

@@ -118,7 +118,7 @@ class _Reader:
         self._thread = Thread([])
         self.conversation = Conversation(log.session, "codex", "", [self._thread])
         self._id, self._rollouts, self._reading = log.session, rollouts, reading
-        self._started = seconds(log.started) or 0
+        self._replayed_at = seconds(log.started) or 0
         self._meta: _Payload | None = None
         self._parent: str | None = None
         self._replays = False  # the file begins with a copy of its parent's
@@ -157,7 +157,7 @@ class _Reader:
 
     def _on_meta(self, meta: _Payload, first: bool) -> None:
         if not first:
-            self._replays = self._replays or meta.id != self._id
+            self._replays = self._replays or (meta.id != self._id and not self._thread.steps)
             return
         if not self._depth:
             self._describe(meta)
@@ -173,7 +173,8 @@ class _Reader:
         kind = as_dict(meta.source).get("subagent")
         spawn = as_dict(as_dict(kind).get("thread_spawn"))
         parent = meta.parent_thread_id or as_str(spawn.get("parent_thread_id"))
-        self._parent = parent or meta.forked_from_id
+        self._parent = meta.forked_from_id or parent
+        self._replays = bool(meta.forked_from_id) and not meta.history_base
         if parent or kind:
             self._thread.role, self._thread.name = "subagent", as_str(kind) or as_str(spawn.get("agent_role")) or ""
             root = as_str(meta.session_id)
@@ -201,7 +202,10 @@ class _Reader:
         """Return whether a record was copied from a parent whose own file cannot show that."""
         if not self._replays or self._parent in self._rollouts:
             return False
-        return (seconds(record.timestamp) or 0) < self._started + _REPLAY_S
+        at = seconds(record.timestamp) or 0
+        self._replays = at < self._replayed_at + _REPLAY_S
+        self._replayed_at = max(at, self._replayed_at)
+        return self._replays
 
     def _on_usage_record(self, record: _Record, payload: _Payload, usage: _Usage) -> None:
         if not self._has_records and self._parent and len(self._thread.steps) == 1:

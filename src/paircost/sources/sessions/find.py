@@ -4,12 +4,13 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from paircost.errors import BadInputError
 from paircost.sources.conversation import Conversation
 from paircost.sources.sessions import claude_code, codex
-from paircost.sources.sessions.lines import LogFile, Reading
+from paircost.sources.sessions.lines import UNREADABLE, LogFile, Reading, open_log
 
 _HEAD_BYTES = (2**13, 2**22)  # the second, if the first does not show whose log it is
 _CODEX = re.compile(rb'"type":\s*"(?:session_meta|turn_context|token_usage_record|response_item|event_msg)"')
@@ -42,7 +43,7 @@ def find_logs(paths: Iterable[Path], reading: Reading) -> list[LogFile]:
                 status = file.stat()
                 if (identity := (status.st_dev, status.st_ino)) not in logs:
                     logs[identity] = _describe(file)
-            except OSError:
+            except UNREADABLE:
                 reading.unreadable_files.append(file)
     return [log for log in logs.values() if log]
 
@@ -73,11 +74,11 @@ def _files_under(folder: Path, reading: Reading) -> list[Path]:
             reading.unreadable_files.append(Path(error.filename))
 
     names = (Path(root, name) for root, _, names in os.walk(folder, onerror=note) for name in names)
-    return sorted(path for path in names if path.name.endswith(".jsonl") and os.path.isfile(path))
+    return sorted(path for path in names if path.name.endswith((".jsonl", ".jsonl.zst")) and os.path.isfile(path))
 
 
 def _describe(path: Path) -> LogFile | None:
-    with path.open("rb") as file:
+    with open_log(path) as file:
         head = b""
         for size in _HEAD_BYTES:
             head += file.read(size)
@@ -91,5 +92,6 @@ def _describe(path: Path) -> LogFile | None:
 
 
 def _is_a_fork(path: Path) -> bool:
-    with path.open("rb") as file:
+    with suppress(*UNREADABLE), open_log(path) as file:
         return bool(re.search(rb'"(?:requestSessionId|forkedFrom|forked_from_id|parent_thread_id)"', file.read(2**20)))
+    return False

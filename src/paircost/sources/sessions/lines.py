@@ -1,6 +1,8 @@
 """Reading a log's lines, and what is shared among all the logs of one reading."""
 
+import io
 import json
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -12,6 +14,12 @@ import msgspec
 
 from paircost.sources.conversation import Step
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+UNREADABLE = (OSError, EOFError, zstd.ZstdError)
 Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)] | None
 NOTHING = msgspec.Raw(b"")
 LONGEST_LINE_BYTES = 64 * 2**20
@@ -52,7 +60,7 @@ class Reading:
     ) -> Iterator[_Record]:
         """Yield the records of a file, or of its first `most_bytes`, and count the lines that hold none."""
         try:
-            with path.open("rb", buffering=_BUFFER_BYTES) as file:
+            with open_log(path) as file:
                 for line in iter(partial(file.readline, LONGEST_LINE_BYTES), b""):
                     if most_bytes is not None and file.tell() > most_bytes:
                         return
@@ -60,7 +68,7 @@ class Reading:
                         yield decode(line)
                     except (ValueError, RecursionError):
                         yield from self._salvage(line, decode)
-        except OSError:
+        except UNREADABLE:
             self.unreadable_files.append(path)
 
     def _salvage(self, line: bytes, decode: Callable[[bytes], _Record]) -> Iterator[_Record]:
@@ -73,6 +81,11 @@ class Reading:
                 text = text[end:].lstrip()
         except (ValueError, RecursionError):
             self.broken_lines += 1
+
+
+def open_log(path: Path) -> io.BufferedIOBase:
+    """Open a log, which Codex may have compressed."""
+    return zstd.ZstdFile(path) if path.suffix == ".zst" else path.open("rb", buffering=_BUFFER_BYTES)
 
 
 def seconds(timestamp: str | None) -> float | None:
