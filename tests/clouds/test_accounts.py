@@ -41,6 +41,14 @@ def test_credentials_that_expire_early_are_replaced_unseen(project, cloud, provi
     assert {call.status for each in project.recording().trials for call in each.calls} == {200}
 
 
+def test_a_renewal_that_fails_once_is_waited_out(project, cloud):
+    use(project, cloud, "vertex")
+    cloud.lifetime_s, cloud.token_faults = 20, [True, False, False]
+    project.run()
+    assert cloud.token_faults == [] and len(cloud.accepted) == 4
+    assert [(trial["valid"], trial["cost_usd"]) for trial in project.trials()] == [(True, 0.006)] * 2
+
+
 def test_refused_credentials_stop_the_run_and_are_not_quoted(project, cloud):
     use(project, cloud, "bedrock", calls=1)
     cloud.calls_per_token = 0

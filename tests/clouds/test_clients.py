@@ -94,6 +94,8 @@ def test_a_rehearsal_needs_no_credentials_and_a_grind_signs(project, cloud, any_
     assert project.upstream.seen == []
 
     project.env = signed_in
+    project.write("pool.csv", "task\na\n")
+    project.plan(workloads={"fix": {"tasks": "pool.csv"}})
     project.write("ladder.toml", 'rungs = [{ arm = "new" }]')
     project.upstream.default = Script((f"cat {project.root}/account.json ~/.aws/config; touch done.txt",))
     assert len(grind(project, "--ladder", "ladder.toml")["banked"]) == 1

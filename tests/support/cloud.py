@@ -34,6 +34,7 @@ class Cloud:
         self.lifetime_s, self.calls_per_token = 3600, None
         self.issued, self.accepted, self.refused = [], [], []
         self.answer = None
+        self.token_faults = []  # whether each of Google's renewals fails, from the last
         project.env |= NO_METADATA
         self._upstream.answer = self._answer
 
@@ -87,6 +88,8 @@ class Cloud:
 
     async def _answer(self, request, seen):
         if request.path == "/google/token":
+            if self.token_faults and self.issued and self.token_faults.pop():
+                return web.json_response({"error": "invalid_grant"}, status=400)
             return web.json_response(self._oauth_token())
         if request.path == "/aws/credentials":
             expiry = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + self.lifetime_s))

@@ -214,8 +214,10 @@ class Forwarder:
         for again in (False, True):
             try:
                 relay.request = await unsigned.authorized()
-            except CredentialsError as error:
-                raise RefusalError(Stop("refused", str(error))) from None
+            except CredentialsError as error:  # they worked before the run, so this may pass
+                relay.refuse(str(error))
+                relay.failure = Failure("outage", str(error))
+                return
             await relay.send(self._http)
             relay.request = unsigned
             if relay.call.status == 400 and relay.failure:

@@ -117,6 +117,7 @@ class Cloud(ABC):
                 keys = f"Set {self.key_variables[0]}, or" if self.key_variables else "Name a token in `key_env`, or"
                 raise CredentialsError(f"Signing in to {self.name} needs its library. {keys} {install}") from None
             except Exception as error:  # each library has many kinds, and runs the user's own helpers
+                self._credentials = None  # the user may yet sign in again
                 said = hide(" ".join(str(error).split()), [*self.secrets, *map(self.setting, self.secret_variables)])
                 raise CredentialsError(f"No working credentials for {self.name}: {said[:600]}") from None
             self.secrets = tuple(dict.fromkeys(filter(None, [*used, *self.secrets])))[:_SECRETS_KEPT]
