@@ -90,6 +90,9 @@ def test_a_thin_prompt_says_nothing_particular():
         ("The `total` of an order is never negative", ""),
         ("Have total() take the `max(price - discount, 0)`", "max(price - discount, 0)"),
         ("In total(), call _round_down unless order.is_free", "_round_down, is_free"),
+        ("Totals were negative, as _round_down had no floor", "_round_down"),
+        ("Totals were negative.\n\nFix: give them a floor", "Fix: …"),
+        ("Fix: totals were negative", ""),
     ],
 )
 def test_a_prompt_that_quotes_what_only_the_fix_has_gives_it_away(statement, told):
@@ -104,7 +107,7 @@ def test_prompts_draw_on_the_changelog(app, tmp_path):
     old = "# Changes\n\n- An older entry.\n"
     fix("Start", 0, {"CHANGES.md": old})
     fix("Fix it", 1, {"CHANGES.md": f"{old}- {{func}}`total` rounds half\n  a cent up. {{issue}}`7` {{pr}}`8`\n"})
-    fix("Fix it (#12)", 2, {})
+    fix("Fix it (#12)\n\nThe fix is to count to two.", 2, {})
     fix("Fix it", 3, {".changeset/a.md": "---\n'app': patch\n---\n\nRefunds keep their currency.\n"})
     fix("Fix it (#1)", 4, {})
     app.commit("Release", {"CHANGES.md": f"{old}* Empty orders cost nothing ([#12](https://example.com/12))\n"})

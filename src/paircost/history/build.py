@@ -120,7 +120,7 @@ async def _fill(
     roles = Roles(request.test_patterns, test, [*newest.entries, *(["target"] if project.crates else [])])
     hidden.append(result.folder / layout.TASKS)  # with the marked tasks, which the plan does not name
     table = layout.workload_table(test, newest, [*installs.folders, *stores.folders], hidden, roles.deliver)
-    prover = CommitProver(result.folder, history, installs, stores, Workload.model_validate(table), resources)
+    prover = CommitProver(result.folder, history, installs, stores, test, Workload.model_validate(table), resources)
     try:
         await _keep_proved(
             find_candidates(history, history.commits(request.commits), roles), prover, result, request, note
@@ -206,3 +206,5 @@ def _record(tried: Candidate | Dropped, result: BuiltPool, request: PoolRequest,
     else:
         result.kept.append(tried)
         note(f"{name}: kept, {len(result.kept)} of {request.count}")
+        if tried.skipped.names:
+            note(f"    Skipped, as its own change fails them: {join_truncated(tried.skipped.names)}")

@@ -2,19 +2,30 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import partial
 
 from paircost.history.changelog import Changelog
 from paircost.history.commits import Change, Commit, History
 from paircost.history.interface import interface_of
-from paircost.history.marks import gives_away, is_thin
+from paircost.history.marks import before_the_fix, gives_away, is_thin
 from paircost.history.roles import FileSplit, Roles
+from paircost.history.skipping import Skipped
 from paircost.history.statement import cleaned, joined
 from paircost.util.git import GitError
 
-COLUMNS = ("task", "commit", "code_files", "code_lines", "test_files", "test_lines", "message_chars", "dependencies")
+COLUMNS = (
+    "task",
+    "commit",
+    "code_files",
+    "code_lines",
+    "test_files",
+    "test_lines",
+    "message_chars",
+    "skipped_tests",
+    "dependencies",
+)
 MOST_LINES = 2_000
 MOST_FILES = 500
 
@@ -54,6 +65,7 @@ class Candidate:
     split: FileSplit
     prompt: str
     mark: Dropped | None  # why it would be an unfair task
+    skipped: Skipped = field(default_factory=Skipped)
     install: str = ""  # the folder of the dependencies with which it was proved
 
     @property
@@ -71,6 +83,7 @@ class Candidate:
             "test_files": len(self.split.tests),
             "test_lines": _lines(self.split.tests),
             "message_chars": len(self.prompt),
+            "skipped_tests": len(self.skipped.names),
             "dependencies": self.install,
         }
 
@@ -103,13 +116,16 @@ def _assess(history: History, commit: Commit, roles: Roles, changelog: Changelog
 
 def _with_prompt(history: History, commit: Commit, split: FileSplit, changelog: Changelog) -> Candidate:
     code, tests = ([line for change in changes for line in change.added] for changes in (split.code, split.tests))
-    entries = changelog.entries(commit, [*split.prose, *split.code])
-    statement = joined(cleaned(commit.message, code, tests), [cleaned(entry, code, tests) for entry in entries])
+    entries = [cleaned(entry, code, tests) for entry in changelog.entries(commit, [*split.prose, *split.code])]
+    message, public = cleaned(commit.message, code, tests), "\n".join(entries)
+    if not is_thin(public):  # then the message's account of the fix can be spared
+        message = before_the_fix(message, split, public)
+    statement = joined(message, entries)
     interface = interface_of(split, statement, partial(history.absent, commit.parent))
     mark = None
     if interface.private:
         mark = Dropped(commit, Reason.PRIVATE, ", ".join(interface.private))
-    elif told := gives_away(statement, split):
+    elif told := gives_away(message, split, public):
         mark = Dropped(commit, Reason.GIVES_AWAY, told)
     elif is_thin(statement + interface.documentation):
         mark = Dropped(commit, Reason.THIN, statement)

@@ -11,8 +11,9 @@ _LOG = re.compile(r"(?i)(.*/)?(change(s|-?log)|history|news|release[-_]?notes|wh
 _FRAGMENT = re.compile(r"(?i)(.*/)?(\.changeset|change(s|log)(\.d)?|news(fragments|\.d)?)/(?!readme).*\.(md|rst|txt)")
 _ENTRY = re.compile(r"(?m)^( *)[-*+] +(\S.*(?:\n(?! *[-*+] )\1 +\S.*)*)")
 _NUMBER = re.compile(r"(?:#|\bgh-|(?:issue|pr)[}:]`)(\d+)\b")
+_CITATION = r"[{:](?:issue|pr|user|ghuser|commit)[}:]`[^`]*`|\[(?:#\d+|[0-9a-f]{7,})\](?:\(\S*?\))?"
 _MARKUP = (
-    (re.compile(r"[{:](?:issue|pr|user|ghuser|commit)[}:]`[^`]*`|\[(?:#\d+|[0-9a-f]{7,})\](?:\(\S*?\))?"), ""),
+    (re.compile(rf"(?: (?:by|for|in) )?(?:{_CITATION})"), ""),
     (re.compile(r"\[([^\]]*)\]\(\S*?\)"), r"\1"),
     (re.compile(r"[{:](?:func|class|meth|attr|mod|exc|data)[}:]`~?"), "`"),
     (re.compile(r"\(by [^()]*\)|\bby @[\w-]+|\*\*"), ""),

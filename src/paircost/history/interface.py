@@ -58,7 +58,7 @@ def interface_of(split: FileSplit, statement: str, absent: Absent) -> Interface:
         (change.path, each)
         for change in sources
         for each in dict.fromkeys(_definitions(change.path, change.after))
-        if each not in old and each.name in (in_files if _is_private(each.name) else used) - own
+        if each not in old and each.name in (in_files if is_private(each.name) else used) - own
     ]
     old_names = {definition.name for definition in old}
     documents = {each: _indented(each.documentation) for _path, each in called if each.name not in old_names}
@@ -75,7 +75,7 @@ def interface_of(split: FileSplit, statement: str, absent: Absent) -> Interface:
     }
     lists = ["\n".join([title, *(f"- {e}" for e in items[:_MOST_ITEMS])]) for title, items in parts.items() if items]
     text = re.sub(r"\AThey", "The tests", "\n\n".join(lists))
-    private = sorted({each.name for _path, each in called if _is_private(each.name)})
+    private = sorted({each.name for _path, each in called if is_private(each.name)})
     return Interface(text, "".join(documents.values()), private)
 
 
@@ -90,7 +90,7 @@ def bare_code(text: str) -> str:
     return _STRING_OR_COMMENT.sub(lambda found: "\n" * found[0].count("\n"), text)
 
 
-def _is_private(name: str) -> bool:
+def is_private(name: str) -> bool:
     return name.startswith("_") and not name.endswith("__")
 
 

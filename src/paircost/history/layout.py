@@ -15,7 +15,7 @@ from paircost.history.candidates import Candidate
 from paircost.history.commits import History, start_history
 from paircost.history.dependencies import Dependencies
 from paircost.history.inline_tests import inline_tests
-from paircost.history.roles import FileSplit
+from paircost.history.skipping import CHANGED_TESTS, takes_options
 from paircost.plan.questions import PLACEHOLDER
 from paircost.plan.starter import above_workloads, write_schema
 from paircost.record.rows import CANNOT_JUDGE
@@ -28,7 +28,6 @@ from paircost.util.toml_file import toml_value
 TABLE, TASKS, DEPENDENCIES, DROPPED, PLAN = "tasks.csv", "tasks", "dependencies", "dropped.csv", "plan.toml"
 MARKED, WORKLOAD = "marked.csv", "history"
 DROPPED_COLUMNS = ("commit", "reason", "detail")
-_CHANGED_TESTS = "{tests}"
 _BEFORE_TESTS = ".paircost-oracle.sh"
 _CAP_USD = 30
 # git passes over whatever stands before a patch, and the shell never reads past `exec`.
@@ -40,8 +39,10 @@ def workload_table(
 ) -> dict[str, Any]:
     """Return the plan's table for the pool's workload."""
     command = dependencies.activation(test) + test
-    how = f"The tests run with: {command.replace(_CHANGED_TESTS, 'TEST_FILES')}"
-    gate = f". ./{_BEFORE_TESTS}; " + command.replace(_CHANGED_TESTS, '"$@"')
+    how = f"The tests run with: {command.replace(CHANGED_TESTS, 'TEST_FILES')}"
+    gate = f". ./{_BEFORE_TESTS}; " + command.replace(CHANGED_TESTS, '"$@"')
+    if CHANGED_TESTS not in test and takes_options(test):
+        gate += ' "$@"'
     return {
         "tasks": TABLE,
         "statement": f"{TASKS}/{{task}}/prompt.md",
@@ -56,7 +57,7 @@ def workload_table(
     }
 
 
-def write_task(folder: Path, history: History, candidate: Candidate, dependencies: Dependencies) -> None:
+def write_task(folder: Path, history: History, candidate: Candidate, dependencies: Dependencies, test: str) -> None:
     commit, split = candidate.commit, candidate.split
     history.write_files(commit.parent, folder / "fixture")
     start_history(folder / "fixture")
@@ -67,10 +68,12 @@ def write_task(folder: Path, history: History, candidate: Candidate, dependencie
         remove(target)
         target.write_bytes(os.fsencode(tests))
     remove(folder / "oracle" / _BEFORE_TESTS)
-    (folder / "oracle" / _BEFORE_TESTS).write_bytes(os.fsencode(_before_tests(split, dependencies)))
+    (folder / "oracle" / _BEFORE_TESTS).write_bytes(os.fsencode(_before_tests(candidate, dependencies, test)))
     (folder / "solution.sh").write_bytes(os.fsencode(_APPLY + history.patch(commit, split.solution)))
     (folder / "solution.sh").chmod(0o755)
-    (folder / "prompt.md").write_text(f"{candidate.prompt}\n", encoding="utf-8", errors="replace")
+    skipped = "".join(f"- {name}\n" for name in candidate.skipped.names)
+    note = skipped and f"\nThese tests fail here whatever you do, and do not count:\n{skipped}"
+    (folder / "prompt.md").write_text(f"{candidate.prompt}\n{note}", encoding="utf-8", errors="replace")
 
 
 def share_files(fixture: Path, seen: dict[tuple[str, str], Path]) -> None:
@@ -113,8 +116,9 @@ def write_plan(path: Path, workload: Mapping[str, Any], sandboxed: bool) -> None
     write_schema(path.parent)
 
 
-def _before_tests(split: FileSplit, dependencies: Dependencies) -> str:
-    """Return a script that removes what the commit removed, and sets "$@" to the tests that it changed."""
+def _before_tests(candidate: Candidate, dependencies: Dependencies, test: str) -> str:
+    """Return a script that removes what the commit removed, and sets "$@" to the tests to run and to skip."""
+    split = candidate.split
     lines = [
         f"[ -d {shlex.quote(str(dependencies.folder / name))} ] || "
         f"{{ echo 'The pool has moved, and its links to its dependencies are broken.' >&2; exit {CANNOT_JUDGE}; }}"
@@ -125,5 +129,6 @@ def _before_tests(split: FileSplit, dependencies: Dependencies) -> str:
         f"[ -f {(path := shlex.quote(f'./{change.path}'))} ] || {{ echo The tests need {path} >&2; exit 1; }}"
         for change in split.inline_tests
     ]
-    lines.append(shlex.join(["set", "--", *(f"./{path}" for path in split.tests_to_run)]))
+    changed = [f"./{path}" for path in split.tests_to_run if CHANGED_TESTS in test]
+    lines.append(shlex.join(["set", "--", *changed, *candidate.skipped.options]))
     return "\n".join(lines) + "\n"

@@ -22,6 +22,8 @@ from paircost.util.threads import in_thread
 from paircost.util.wording import join_truncated
 
 BROKEN = (Reason.FAILS_AFTER, Reason.CANNOT_RUN)
+_MOST_ROUNDS_OF_SKIPPING = 2  # some runners stop at the first part that fails
+_LINES_KEPT = 40
 _FAULTS = {
     "flaky": Reason.FLAKY,
     "passes_untouched": Reason.PASSES_BEFORE,
@@ -39,6 +41,7 @@ class CommitProver:
     history: History
     installs: Installs
     stores: Stores
+    test: str
     workload: Workload
     resources: TrialResources
     _files: dict[tuple[str, str], Path] = field(default_factory=dict)
@@ -50,20 +53,21 @@ class CommitProver:
         try:
             trail.advice += await self.stores.fetch_for(commit)
             async for dependencies in self.installs.choices(commit, trail):
-                candidate = replace(candidate, install=dependencies.folder.name)
-                if (outcome := await self._try(candidate, dependencies, own)) is None:
+                tried = await self._try_skipping(
+                    replace(candidate, install=dependencies.folder.name), dependencies, own
+                )
+                if isinstance(tried, Candidate):
                     self.installs.served(dependencies)
                     await in_thread(lambda: layout.share_files(own / "fixture", self._files))
-                    return candidate
-                await in_thread(lambda: remove(own))
-                reason, trail.output = outcome
+                    return tried
+                reason, trail.output = tried
                 if reason not in (*BROKEN, Reason.INSTALLED):
-                    return Dropped(commit, reason, trail.output if reason is Reason.FLAKY else "")
+                    return Dropped(commit, reason, _shortened(trail.output) if reason is Reason.FLAKY else "")
             if empty := await in_thread(lambda: self.history.empty_submodules(commit.id)):
                 trail.advice.append(f"The repository lacks this commit's version of {join_truncated(empty)}.")
         except GitError as error:
             reason, trail.output = Reason.UNREADABLE, f"If this is a partial clone, use a full one. {error}"
-        return Dropped(commit, reason, "\n".join([trail.output, *dict.fromkeys(trail.advice)]))
+        return Dropped(commit, reason, "\n".join([_shortened(trail.output), *dict.fromkeys(trail.advice)]))
 
     def remove_all_but(self, proved: Sequence[Candidate]) -> None:
         """Remove the tasks that were cut short or not needed, and the installs that no task uses."""
@@ -73,11 +77,25 @@ class CommitProver:
         if not self.workload.dependencies:
             remove(self.folder / layout.DEPENDENCIES)
 
+    async def _try_skipping(
+        self, candidate: Candidate, dependencies: Dependencies, own: Path
+    ) -> Candidate | tuple[Reason, str]:
+        """Try a candidate, and again without the tests that its own change fails. Return it, or its first fault."""
+        faults = []
+        while fault := await self._try(candidate, dependencies, own):
+            await in_thread(lambda: remove(own))
+            faults.append(fault)
+            can_skip = fault[0] is Reason.FAILS_AFTER and len(faults) <= _MOST_ROUNDS_OF_SKIPPING
+            if not (can_skip and (skipped := candidate.skipped.and_those_in(fault[1], self.test))):
+                return faults[0]
+            candidate = replace(candidate, skipped=skipped)
+        return candidate
+
     async def _try(self, candidate: Candidate, dependencies: Dependencies, own: Path) -> tuple[Reason, str] | None:
         for lookalike in (*dependencies.lookalikes, *self.stores.lookalikes):
             if await in_thread(lookalike.holds, candidate.split.code):
                 return Reason.INSTALLED, f"An agent could read the fix in {lookalike.path.relative_to(self.folder)}."
-        await in_thread(lambda: layout.write_task(own, self.history, candidate, dependencies))
+        await in_thread(lambda: layout.write_task(own, self.history, candidate, dependencies, self.test))
         if (fault := await self._fault(candidate)) is None:
             return None
         reason = _FAULTS[fault.kind]
@@ -95,3 +113,9 @@ class CommitProver:
             return await gate_fault(resources, Proof(task))
         finally:
             await in_thread(lambda: remove(inputs))
+
+
+def _shortened(output: str) -> str:
+    """Return how the gate ended, and the last lines that it printed."""
+    first, *rest = [line[:300] for line in output.splitlines() if line.strip()] or [""]
+    return "\n".join([first, *rest[-_LINES_KEPT:]])

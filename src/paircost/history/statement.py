@@ -33,13 +33,19 @@ def cleaned(message: str, code_lines: Sequence[str], test_lines: Sequence[str]) 
         if in_diff or (number and _TRAILER.match(line)) or line.removeprefix("+").strip() in quoted:
             continue
         line = re.sub(r"`([^`]+)`", lambda found: "…" if found[1] in quoted else found[0], line)
-        marked = _REFERENCE.sub(lambda found: found[0] if found["target"] in tests else _GONE, line)
+        marked = _REFERENCE.sub(lambda found: found[0] if _is_test_data(found, tests) else _GONE, line)
         if _GONE not in marked:
             kept.append(line.rstrip())
-        elif _WORD.search(rest := re.sub(r" ?(?:[(\[<]\0(?:,? \0)*[)\]>]|\0(?:,? \0)*)", "", marked)):
+        elif _WORD.search(rest := re.sub(r" ?(?:[(\[<]\0(?:(?:,? |/)\0)*[)\]>]|\0(?:(?:,? |/)\0)*)", "", marked)):
             kept.append(rest.rstrip().removeprefix(":").removeprefix(" "))
     without_empty_blocks = re.sub(r"(?m)^```\w*\n+```$", "", "\n".join(kept))
     return re.sub(r"\n{3,}", "\n\n", without_empty_blocks).strip()
+
+
+def _is_test_data(reference: re.Match[str], tests: str) -> bool:
+    """Return whether it is an input of the tests, such as a URL, and not a citation that they repeat."""
+    is_cited = reference[0] != reference["target"] and "#" in reference["target"]
+    return reference["target"] in tests and not is_cited
 
 
 def joined(message: str, entries: Sequence[str]) -> str:
