@@ -6,7 +6,7 @@ import secrets
 import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -39,7 +39,7 @@ class GateFault:
 
     kind: Literal["flaky", "cannot_start", "cannot_judge", "passes_untouched", "fails_solved"]
     message: str
-    output: str = ""  # the end of what the last gate printed, line by line
+    output: str = field(default="", repr=False)  # the end of what the last gate printed, line by line
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ async def _judge(resources: TrialResources, proof: Proof, *, every_gate: bool = 
     if task.harbor:
         async with judged_in_image(resources, task, solved=proof.with_solution) as (score, folder, trouble):
             said = f"{trouble} {gate_summary_line(folder, score)}".strip()
-            return _Judgement(score, said, None, [], gate_summary(folder, score, 2000))
+            return _Judgement(score, said, None, [], gate_summary(folder, score, 100_000))
     async with _work(resources, proof) as (workspace, folder):
         score = await score_trial(resources, task, workspace, folder, workspace.root.name, every_gate=every_gate)
         missing = _not_found_by_a_gate(task, folder, score)
