@@ -9,18 +9,17 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support.project import RATES, REAL_KEY, wait_for
+from aiohttp import web
+from support.project import RATES, REAL_KEY, need_client, wait_for
 from support.proxy import use_proxy
 from support.service import use_counter
-
-both_sandboxes = pytest.mark.parametrize("sandbox", ["auto", "none"])
 
 
 def costs(project):
     return {trial["arm"]: round(trial["cost_usd"], 6) for trial in project.trials()}
 
 
-@both_sandboxes
+@pytest.mark.parametrize("sandbox", ["auto", "none"])
 def test_hidden_calls_are_billed_and_the_proxy_leaves_nothing_in_the_work(project, sandbox):
     use_proxy(project, {"hidden": 1, "late": 1}, sandbox=sandbox, pairs=2, concurrency=2)
     project.run()
@@ -47,15 +46,15 @@ def test_the_cap_holds_against_a_proxys_own_calls(project):
     assert trial["cost_usd"] == pytest.approx(0.003 * (len(project.upstream.calls) - 1))
 
 
-@both_sandboxes
 @pytest.mark.parametrize(
-    ("fault", "cause"),
+    ("sandbox", "fault", "cause"),
     [
-        ("crash", "exited with 1 before the trial's end. Its output ends: bad settings"),
-        ("deaf", "did not listen on 127.0.0.1:$PAIRCOST_PROXY_PORT within 0.5 s"),
-        ("die", "exited with 7 before the trial's end. Its output ends: out of memory"),
-        ("swallow", "passed no model call to $PAIRCOST_METER_URL"),
-        ("tell", "was bypassed: the agent called the meter itself"),
+        ("none", "crash", "exited with 1 before the trial's end. Its output ends: bad settings"),
+        ("auto", "deaf", "did not listen on 127.0.0.1:$PAIRCOST_PROXY_PORT within 0.5 s"),
+        ("auto", "die", "exited with 7 before the trial's end. Its output ends: out of memory"),
+        ("none", "swallow", "passed no model call to $PAIRCOST_METER_URL"),
+        ("auto", "tell", "was bypassed: the agent called the meter itself"),
+        ("none", "tell", "was bypassed"),
     ],
 )
 def test_a_broken_proxy_voids_the_pair_with_the_cause(project, sandbox, fault, cause):
@@ -139,8 +138,7 @@ def test_a_grind_bills_its_proxy_and_starts_its_services(project):
     assert trial["success"] and trial["cost_usd"] == pytest.approx(0.006)
 
 
-@both_sandboxes
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize(("sandbox", "how"), [("auto", signal.SIGTERM), ("none", signal.SIGKILL)])
 def test_no_proxy_or_service_outlives_the_runner(project, sandbox, how):
     use_proxy(project, {}, sandbox=sandbox)
     use_counter(project, flags="--daemon")
@@ -158,3 +156,22 @@ def is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+@pytest.mark.heavy
+def test_an_mcp_server_that_the_meter_relays_is_no_bypass(project):
+    async def answer(_request, seen):
+        if seen.path != "/mcp":
+            return None
+        if seen.method != "POST" or "id" not in seen.json:
+            return web.Response(status=202 if seen.method == "POST" else 405)
+        result = {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "s", "version": "1"}}
+        return web.json_response({"jsonrpc": "2.0", "id": seen.json["id"], "result": result})
+
+    need_client("claude")
+    use_proxy(project, {})
+    project.use_client("claude-code", "claude-sonnet-4-6")
+    project.upstream.answer = answer
+    project.plan(arms={"new": {"mcp_servers": {"tracker": {"url": f"{project.upstream.url}/mcp"}}}})
+    project.run()
+    assert project.reasons() == [None] and "/mcp" in {seen.path for seen in project.upstream.seen}

@@ -36,7 +36,8 @@ def test_the_profile_denies_by_default_and_puts_deeper_rules_later(tmp_path):
     async def run():
         sandbox = Seatbelt(str(stand_in), [plan, oracle], HostRules(["localhost:5432"]), work.parent)
         with Supervisors() as supervisors:
-            async with sandbox.confine(SandboxSpec(work, [oracle.parent])) as confinement:
+            async with sandbox.confine(SandboxSpec(work, [oracle.parent], ports=[20001])) as confinement:
+                assert confinement.env["CLAUDE_CODE_TMPDIR"] == confinement.env["TMPDIR"]
                 job = Command(["./missing"], work, {}, output, tmp_path / "errors")
                 return await confinement.run(supervisors, job, countdown(30)), confinement.env["HTTPS_PROXY"]
 
@@ -50,4 +51,5 @@ def test_the_profile_denies_by_default_and_puts_deeper_rules_later(tmp_path):
         ("allow file-read* file-map-executable file-write*", "scratch/work"),
         ("allow network-bind network-outbound", "scratch/work"),
     ]
-    assert re.findall(r'remote tcp "localhost:(.*)"', text) == [proxy.rpartition(":")[2], "5432"]
+    assert re.findall(r'remote tcp "localhost:(.*)"', text) == [proxy.rpartition(":")[2], "5432", "20001"]
+    assert re.findall(r'local tcp "localhost:(.*)"', text) == ["20001"]

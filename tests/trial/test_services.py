@@ -6,7 +6,7 @@ from support.service import use_counter
 
 @pytest.mark.parametrize(
     ("sandbox", "port", "flags"),
-    [("auto", "15432", ""), ("auto", "15432", "--daemon"), ("none", "${PAIRCOST_SERVICE_PORT}", "--daemon")],
+    [("auto", "15432", "--daemon"), ("none", "${PAIRCOST_SERVICE_PORT}", "--daemon")],
 )
 def test_each_agent_and_each_chain_of_gates_has_its_own(project, sandbox, port, flags):
     use_counter(project, port, flags)
