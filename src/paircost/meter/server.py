@@ -100,7 +100,7 @@ class Meter:
             return refuse(400, f"The request cannot be read: {error}.")
         except (ConnectionError, web.RequestPayloadError):
             return refuse(400, "The request was cut.")
-        if session.check_caller and request.transport:
+        if session.check_caller and request.transport and request.path not in session.relays:
             await session.check_caller(request.transport.get_extra_info("peername")[1])
         if not session.open:
             return refuse(401, _NO_KEY)
