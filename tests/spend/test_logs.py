@@ -85,6 +85,18 @@ def test_a_fork_does_not_pay_for_the_total_that_it_inherits(logs, names_its_pare
     assert logs.spend()["total_usd"] == approx(0.018)
 
 
+@pytest.mark.parametrize("parent_is_there", [True, False])
+def test_an_interactive_fork_counts_afresh_and_begins_with_its_parents_timestamps(logs, parent_is_there):
+    if parent_is_there:
+        logs.session("parent", logs.user("Start.", 0.5), logs.reply("a", 1), total(5000, 500))
+    copied = {"forkedFrom": {"sessionId": "parent"}, "requestSessionId": "parent"}
+    own = logs.reply("b", 60), total(2000, 200, began=(1_790_078_400 + 50) * 1000)
+    path = logs.session("fork", logs.user("Start.", **copied), logs.reply("a", 1, **copied), *own)
+    found = logs.spend()
+    cost = {row["session"]: row["usd"] for row in found["by_session"]}
+    assert cost == approx({"parent": 0.015, path.stem: 0.006} if parent_is_there else {path.stem: 0.009})
+
+
 def test_without_totals_it_says_what_the_log_lacks(logs):
     delegation = {"type": "tool_use", "id": "1", "name": "Task", "input": {"prompt": "x" * 3_500}}
     cut = logs.reply("a", content=[delegation], stop_reason=None)

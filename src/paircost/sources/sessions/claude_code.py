@@ -132,7 +132,7 @@ class _FileReader:
                 totals.calls.append((step, self._unfinished.get(call_id)))
                 continue
             step.paid = False
-            totals.note_copy(key)
+            totals.note_copy(step, key)
             if output > counted:
                 outputs[key] = output
                 rest = replace(step, tokens=Tokens(output=output - counted), added=[], calls=0, web_searches=0)
@@ -203,7 +203,7 @@ class _FileReader:
         step.new_opening = agent.new_opening
         agent.pending, agent.reply_chars, agent.restart, agent.new_opening = [], 0, False, False
         if record.request_session_id:
-            self._totals.forked_from = record.request_session_id
+            self._totals.note_copy(step, parent=record.request_session_id)
         if record.requested_model:
             self._totals.served_by[record.requested_model] = model
         return step

@@ -26,7 +26,8 @@ class SessionTotals:
 
     def __init__(self, reading: Reading, session: str, started: float | None) -> None:
         self.calls: list[tuple[Step, int | None]] = []  # each with its reply's characters, if counted in mid-stream
-        self.forked_from: str | None = None  # "" if the log does not name the parent
+        self._copied_until = 0.0  # in a fork, the time of the last call that it copied
+        self._parent = ""
         self.served_by: dict[str, str] = {}
         self.delegations = 0  # subagents that were started, less those whose calls were found
         self.waiting: list[RunningTotal] = []  # for the time at which the session went on
@@ -35,9 +36,10 @@ class SessionTotals:
         self._compactions: list[Step] = []
         self._totals: dict[float | None, list[RunningTotal]] = {}  # by when their count began
 
-    def note_copy(self, call: int) -> None:
+    def note_copy(self, step: Step, call: int | None = None, parent: str | None = None) -> None:
+        """Note a call that was met before, or that names another session as its own."""
         if call not in self._own_ids:
-            self.forked_from = self.forked_from or ""
+            self._copied_until, self._parent = max(self._copied_until, step.at or 0), parent or self._parent
 
     def note_file(self, calls: Iterable[int]) -> None:
         self._own_ids.update(calls)
@@ -72,11 +74,13 @@ class SessionTotals:
         start = -math.inf
         for began, totals in sorted(self._totals.items()):
             first, last = min(totals, key=lambda total: total.size), max(totals, key=lambda total: total.size)
-            # A fork's count goes on from its parent's, so only its growth is known to be the fork's own.
+            # A fork's count may go on from its parent's, and then only its growth is the fork's own.
             earlier = self._reading.running_totals.setdefault(began or self._session, {})
-            inherited = self._parents_total(earlier.get(self.forked_from or "", ()))
-            if not inherited and (earlier or self.forked_from is not None):
+            inherited = self._parents_total(earlier.get(self._parent, ()))
+            if not inherited and (earlier or (began or 0) / 1000 < self._copied_until):
                 inherited, start = first, first.until
+            elif self._copied_until:
+                start = max(start, math.nextafter(self._copied_until, math.inf))
             earlier[self._session] = totals
             covered.append((max(start, (began or 0) / 1000), last.until))
             threads += self._difference(inherited, last, start)
@@ -133,7 +137,7 @@ class SessionTotals:
         for step, chars in calls:
             if chars and (uncounted := int(chars / _CHARS_PER_OUTPUT_TOKEN) - step.tokens.output) > step.tokens.output:
                 reading.lacking_output[step.model] = reading.lacking_output.get(step.model, 0) + uncounted
-        if calls and not covered and self.forked_from is None:
+        if calls and not covered and not self._copied_until:
             reading.lacking_subagents += max(self.delegations, 0)
 
 
@@ -172,5 +176,5 @@ def _split(rest: Step, compactions: list[Step], has_unfinished_replies: bool) ->
     if has_unfinished_replies and left["output"]:
         threads.append(Thread([replace(rest, tokens=Tokens(output=left.pop("output")), web_searches=0)]))
     if any(left.values()) or rest.web_searches:
-        threads.append(Thread([replace(rest, tokens=Tokens(**left))], "side", "calls that only the totals show"))
+        threads.append(Thread([replace(rest, tokens=Tokens(**left))], "side", "side calls, from totals"))
     return threads

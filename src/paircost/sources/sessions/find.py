@@ -4,7 +4,6 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from paircost.errors import BadInputError
@@ -12,11 +11,14 @@ from paircost.sources.conversation import Conversation
 from paircost.sources.sessions import claude_code, codex
 from paircost.sources.sessions.lines import UNREADABLE, LogFile, Reading, open_log
 
-_HEAD_BYTES = (2**13, 2**22)  # the second, if the first does not show whose log it is
+_HEAD_BYTES = (2**14, 2**22)  # the second, if the first does not show whose log it is
 _CODEX = re.compile(rb'"type":\s*"(?:session_meta|turn_context|token_usage_record|response_item|event_msg)"')
 _CODEX_SESSION = re.compile(rb'"id":\s*"([\w-]+)"')
 _CLAUDE_CODE = re.compile(rb'"type":\s*"(?:user|assistant|system|attachment|progress)"')
 _CLAUDE_SESSION = re.compile(rb'"session(?:Id|_id)":\s*"([\w-]+)"')
+_PARENT = re.compile(
+    rb'"(?:forkedFrom":\s*\{"sessionId|requestSessionId|forked_from_id|parent_thread_id)":\s*"([\w-]+)"'
+)
 _TIMESTAMP = re.compile(rb'"timestamp":\s*"([\w:.+-]+)"')
 
 
@@ -52,12 +54,14 @@ def read_logs(logs: Sequence[LogFile], reading: Reading) -> Iterator[Conversatio
     """Yield the conversations one at a time. A Codex subagent's comes apart from its parent's, under the same id."""
     sessions: defaultdict[str, list[LogFile]] = defaultdict(list)
     rollouts = {log.session: log.path for log in logs if log.client == "codex"}
-    ties: defaultdict[str, set[str]] = defaultdict(set)
-    for log in logs:
-        ties[log.started].add(log.session)
+    parents = {log.session: log.parent for log in logs if log.parent}
 
-    def order(log: LogFile) -> tuple[str, bool, Path]:
-        return log.started, len(ties[log.started]) > 1 and _is_a_fork(log.path), log.path
+    def order(log: LogFile) -> tuple[int, str, Path]:
+        ancestors = [log.session]
+        while (parent := parents.get(ancestors[-1])) and parent not in ancestors:
+            ancestors.append(parent)
+        # A fork that names no parent began later. One that does may begin with a copy of its parent's timestamps.
+        return len(ancestors), log.started, log.path
 
     for log in sorted(logs, key=order):
         if log.client == "codex":
@@ -82,16 +86,14 @@ def _describe(path: Path) -> LogFile | None:
         head = b""
         for size in _HEAD_BYTES:
             head += file.read(size)
-            started = found[1].decode() if (found := _TIMESTAMP.search(head)) else ""
+            started = _first(_TIMESTAMP, head) or ""
             if _CODEX.search(head):
-                found = _CODEX_SESSION.search(head.partition(b"\n")[0])
-                return LogFile(path, "codex", found[1].decode() if found else path.stem, started)
-            if _CLAUDE_CODE.search(head) and (found := _CLAUDE_SESSION.search(head)):
-                return LogFile(path, "claude-code", found[1].decode(), started)
+                meta = head.partition(b"\n")[0]
+                return LogFile(path, "codex", _first(_CODEX_SESSION, meta) or path.stem, started, _first(_PARENT, meta))
+            if _CLAUDE_CODE.search(head) and (session := _first(_CLAUDE_SESSION, _PARENT.sub(b"", head))):
+                return LogFile(path, "claude-code", session, started, _first(_PARENT, head))
     return LogFile(path, "claude-code", path.stem, started) if b'"cache_read_input_tokens"' in head else None
 
 
-def _is_a_fork(path: Path) -> bool:
-    with suppress(*UNREADABLE), open_log(path) as file:
-        return bool(re.search(rb'"(?:requestSessionId|forkedFrom|forked_from_id|parent_thread_id)"', file.read(2**20)))
-    return False
+def _first(pattern: re.Pattern[bytes], text: bytes) -> str | None:
+    return found[1].decode() if (found := pattern.search(text)) else None

@@ -36,6 +36,7 @@ class LogFile:
     client: str
     session: str
     started: str  # its first timestamp, which sorts as text
+    parent: str | None = None  # the session that it was forked from
 
 
 @dataclass
