@@ -30,7 +30,7 @@ from paircost.agents.project import text_of
 from paircost.agents.reserved import CLAUDE_CREDENTIAL_SETTINGS
 from paircost.plan.client_settings import merged
 from paircost.rehearsal.script import ToolCall
-from paircost.util.json_values import Json
+from paircost.util.json_values import Json, as_dict
 
 _CONFIG_FOLDER = ".claude"
 _SERVERS_FILE = "paircost-mcp.json"
@@ -86,7 +86,6 @@ class ClaudeCode(Agent):
             "CLAUDE_CODE_MCP_STARTUP_WAIT_MS": "300000",  # until each server has connected, or met its own time limit
             "CLAUDE_CODE_PROMPT_CACHE_TTL": self.cache_ttl(context),
             "CLAUDE_CODE_SUBAGENT_PROMPT_CACHE_TTL": arm.cache_ttl or "5m",
-            "ENABLE_TOOL_SEARCH": "true",  # some versions turn it off behind any proxy, and send 20 KB more
         }
         if os.geteuid() == 0:
             env["IS_SANDBOX"] = "1"  # or the client refuses to skip its permission prompts as root
@@ -98,6 +97,7 @@ class ClaudeCode(Agent):
             argv += ["--setting-sources", "user", "--add-dir", str(context.workspace)]
             env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
         argv += ["--settings", json.dumps(_settings(context, env))]
+        env["ENABLE_TOOL_SEARCH"] = "true"  # some versions turn it off behind any proxy, and send 20 KB more
         if arm.effort:
             argv += ["--effort", arm.effort]
         if resolved.plugins or resolved.settings or context.kept["hooks"].hooks:
@@ -118,6 +118,11 @@ class ClaudeCode(Agent):
         log = read_log(outputs, hooks, context.home)
         if project := context.kept.get("project"):
             log.project_left_out = project.left_out
+            if log.denied_tools and as_dict(project.data.get("permissions")).get("disableBypassPermissionsMode"):
+                log.load_faults.append(
+                    "the fixture's `disableBypassPermissionsMode` makes the client ask for permission, and nobody is "
+                    "there to give it. Allow the tools in each arm's `settings`"
+                )
         return log
 
 
@@ -127,6 +132,10 @@ def _settings(context: LaunchContext, env: dict[str, str]) -> Json:
     project: ProjectSettings | None = context.kept["project"]
     if project:
         trial_env = env | resolved.arm.env | meter_variables(context.meter_url, context.session)
+        if resolved.arm.effort:  # this variable outranks the flag
+            trial_env["CLAUDE_CODE_EFFORT_LEVEL"] = resolved.arm.effort
+        if resolved.arm.cache_ttl:
+            trial_env |= dict.fromkeys(("FORCE_PROMPT_CACHING_5M", "ENABLE_PROMPT_CACHING_1H"), "")
         own_parts = context.project.parts | {f"skill:{skill.name}" for skill in resolved.skills}
         settings = merged(project.overrides(trial_env), without_folders_above(context.workspace, own_parts))
     settings = merged(settings, resolved.settings)
@@ -138,10 +147,13 @@ def _settings(context: LaunchContext, env: dict[str, str]) -> Json:
 def _hook_proof(context: LaunchContext, project: Json) -> HookProof:
     resolved = context.resolved
     variables = folder_variables(context.home, context.workspace)
-    if (project | resolved.settings).get("disableAllHooks") or "--bare" in resolved.arm.args:
+    if resolved.settings.get("disableAllHooks") or "--bare" in resolved.arm.args:
         return HookProof()
-    hooks = [*hooks_in(project, PROJECT, variables), *hooks_in(resolved.settings, SETTINGS, variables)]
+    hooks = list(hooks_in(resolved.settings, SETTINGS, variables))
     for plugin in resolved.plugins:
         hooks += hooks_of_plugin(plugin, f"plugin:{plugin_name(plugin)}", variables)
+    if (project | resolved.settings).get("disableAllHooks"):
+        return HookProof(hooks, turned_off=True)
+    hooks += hooks_in(project, PROJECT, variables)
     laid_over = any(resolved.overlay and (resolved.overlay / name).exists() for name in SETTINGS_FILES)
     return HookProof(hooks, marked=bool(resolved.settings), project_is_treatment=laid_over)

@@ -56,7 +56,7 @@ def project_settings(workspace: Path) -> ProjectSettings:
 
 def without_folders_above(workspace: Path, own_parts: frozenset[str]) -> Json:
     """Return settings that turn off what the client finds above the workspace, where no sandbox hides it."""
-    folders, parts, servers = workspace.parents, set[str](), list[str]()
+    folders, parts, servers = workspace.resolve().parents, set[str](), list[str]()
     for folder in folders:
         with suppress(OSError):
             servers += _servers_in(folder)

@@ -23,6 +23,7 @@ _COULD_NOT_START = (126, 127)
 _BLOCKED = 2  # the exit status by which a hook refuses an action
 # A project's hooks for these mostly ring a bell on a desktop, which no trial has.
 _AT_THE_END = ("Stop", "SubagentStop", "AfterAgent", "SessionEnd", "Notification")
+_PROJECTS_OWN = " (it is the fixture's own: give it what it needs, or `remove` its settings file in each arm)"
 _NOT_ONE_PLAIN_COMMAND = re.compile(r"[;&|<>`(\n*]")
 
 
@@ -91,6 +92,7 @@ class HookProof:
     hooks: Sequence[Hook] = ()
     marked: bool = False  # whether the arm's settings hold MARKER_SETTINGS
     project_is_treatment: bool = False  # as when an overlay brings the project's settings
+    turned_off: bool = False  # by the project's settings
     _started: Counter[str] = field(default_factory=Counter)
     _tool_calls: Counter[str] = field(default_factory=Counter)
     _errors: dict[str, list[str]] = field(default_factory=dict)
@@ -128,6 +130,8 @@ class HookProof:
         cause = cause or f"it exited with {code}"
         if hooks and not any(map(self._matters, hooks)):
             return
+        if hooks and not any(map(self._is_treatment, hooks)):
+            cause += _PROJECTS_OWN
         if code in _COULD_NOT_START:
             log.load_faults.append(f"the hook {name} could not start: {cause}")
         elif not self._model_has_answered:
@@ -137,10 +141,14 @@ class HookProof:
 
     def faults(self, log: ClientLog) -> Iterator[str]:
         """Yield what is wrong once all events are read, besides the faults that the log has."""
+        if self.turned_off and self.hooks:
+            yield "the fixture's `disableAllHooks` turns the arm's hooks off"
+            return
         for hook in self._missing:
             said = any(fault.startswith(f"the hook {hook.event}") for fault in log.load_faults)
             if self._matters(hook) and not said and not os.path.lexists(str(hook.script)):
-                yield f"the hook {hook.event} has no script to run: {hook.handler['command']}"
+                whose = "" if self._is_treatment(hook) else _PROJECTS_OWN
+                yield f"the hook {hook.event} has no script to run: {hook.handler['command']}{whose}"
         for name, causes in self._errors.items():
             if len(causes) >= self._tool_calls[name] > 0:
                 yield f"the hook {name} failed each time that it ran: {causes[0]}"

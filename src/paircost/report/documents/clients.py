@@ -37,12 +37,12 @@ def client_blocks(loaded: LoadedPlan, starts: Sequence[ClientStart]) -> list[Blo
         if (tokens := start.first_request_tokens) is not None and not start.fault:
             baseline = baselines.get(start.workload)
             before = baseline.first_request_tokens if baseline and baseline is not start else None
-            rows.append(
-                [label, f"{tokens:,}", NONE if before is None else f"{tokens - before:+,}", dollars(_usd(start))]
-            )
+            added = NONE if before is None else f"{tokens - before:+,}"
+            rows.append([start.trial.arm, *[start.workload] * several, f"{tokens:,}", added, dollars(_usd(start))])
     blocks: list[Block] = [Heading("What each arm loads"), *lines]
     if rows:
-        blocks.append(Table(["Arm", "Tokens in its first request", "Added to each request", "A trial, roughly"], rows))
+        header = ["Arm", *["Workload"] * several, "First request, tokens", "Added to each", "A trial, roughly"]
+        blocks.append(Table(header, rows, 1 + several))
         blocks.append(Paragraph(f"{_total(loaded, starts)}{_METHOD}"))
     return blocks
 
@@ -68,7 +68,7 @@ def _sentences(start: ClientStart) -> Iterator[str]:
     if trial.denied_tools:
         yield f"Its client denied {join_truncated(trial.denied_tools)}."
     if trial.refused_hosts:
-        yield f"The sandbox refused {join_truncated(trial.refused_hosts)}: see `install` and `allow_hosts`."
+        yield f"The sandbox refused {join_truncated(trial.refused_hosts)}. Does an add-on need an `install`?"
 
 
 def _total(loaded: LoadedPlan, starts: Sequence[ClientStart]) -> str:
