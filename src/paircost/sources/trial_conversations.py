@@ -42,10 +42,12 @@ def trial_conversations(path: Path) -> tuple[Iterator[Conversation], Mapping[str
                 yield conversation_of(recorded, folder, recording.starts, recorded.spend.recorded)
 
     with open_recording(folder) as recording:
-        cards = {late.model: late.card for late in recording.late_prices}
-        for start in recording.starts:
-            cards |= {model: PriceCard.model_validate(card) for model, card in start.lock["prices"].items()}
-    return conversations(), cards
+        late = {price.model: price.card for price in recording.late_prices}
+        return conversations(), late | locked_cards(recording.starts)
+
+
+def locked_cards(starts: Sequence[Start]) -> dict[str, PriceCard]:
+    return {model: PriceCard.model_validate(card) for start in starts for model, card in start.lock["prices"].items()}
 
 
 def conversation_of(

@@ -4,8 +4,8 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import chain, compress, count
-from operator import itemgetter, ne
+from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from paircost.usage.base import UsageReader
 from paircost.util.json_values import Json
 from paircost.util.logs import without_secrets
 from paircost.util.secrets import hide
+from paircost.util.text_diff import shared_start
 
 _log = logging.getLogger(__name__)
 _THREADS_REMEMBERED = 6
@@ -81,7 +82,7 @@ class TranscriptWriter:
             if continued:  # the provider holds the earlier messages
                 line[name] = [continued[1] * (name == "messages"), *section.numbers] if section.numbers else None
             elif section.numbers != earlier.numbers:
-                kept = _shared_start(section.numbers, earlier.numbers)
+                kept = shared_start(section.numbers, earlier.numbers)
                 line[name] = [kept, *section.numbers[kept:]]
         sections[2].numbers += replied
         if reader.reply_id:
@@ -95,7 +96,7 @@ class TranscriptWriter:
 
     def _nearest(self, messages: list[Any]) -> tuple[_Written, int]:
         """Return the call with the most first messages in common, and how many. Forget it if these carry it on."""
-        matches = ((call, _shared_start(messages, call.sections[2].entries)) for call in self._threads)
+        matches = ((call, shared_start(messages, call.sections[2].entries)) for call in self._threads)
         call, shared = max(matches, key=itemgetter(1), default=(_Written(), 0))
         if 2 * shared > len(call.sections[2].entries):
             self._threads.remove(call)
@@ -105,7 +106,7 @@ class TranscriptWriter:
         self, entries: list[Any], parts_of: Callable[[Any], Iterable[Part]], earlier: _Section, kept: int = 0
     ) -> _Section:
         """Number a section's parts. Entries that an earlier call began with are only compared, which is quick."""
-        kept = kept or _shared_start(entries, earlier.entries)
+        kept = kept or shared_start(entries, earlier.entries)
         numbered = earlier.numbered[:kept] + [self._numbered(parts_of(entry)) for entry in entries[kept:]]
         return _Section(entries, numbered, list(chain.from_iterable(numbered)))
 
@@ -136,8 +137,3 @@ class TranscriptWriter:
             raise OSError(f"it would be over {LARGEST_FILE_BYTES:,} bytes")
         with self._path.open("ab") as file:
             file.write(data)
-
-
-def _shared_start(one: list[Any], other: list[Any]) -> int:
-    """Return how many entries two lists begin with in common."""
-    return next(compress(count(), map(ne, one, other)), min(len(one), len(other)))

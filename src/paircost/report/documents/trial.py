@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from paircost.pricing.tokens import Tokens
@@ -23,7 +24,13 @@ TOKEN_LABELS = {
     "cache_write_1h": "cache write (1 h)",
     "output": "output",
 }
-_SPEAKERS = {"user": "User", "assistant": "Model", "thinking": "Thinking", "system": "Client", "summary": "Summary"}
+_SPEAKERS = {
+    "user": "User",
+    "assistant": "Model",
+    "thinking": "Thinking",
+    "system": "From the client",
+    "summary": "Summary",
+}
 _CLIENTS_OWN = re.compile(r"\s*(<(system-reminder|\w+_context)>|# AGENTS\.md instructions for)")
 _ROLES = {"main": "", "subagent": "subagent", "compaction": "compaction", "side": "side call"}
 
@@ -49,7 +56,14 @@ def passages(step: TrialStep, *, opening: bool = False) -> Iterator[Passage]:
             label = f"System prompt and {pluralize(len(tools), 'tool')}, {size}"
             yield Passage(label, join_truncated(tools, 20), "tool")
             new = [entry for entry in new if entry.part.kind not in ("tool", "system")]
-    yield from map(_passage, new)
+    for kind, run in groupby(map(_passage, new), lambda passage: passage.kind):
+        if kind == "system":  # a client may add a dozen reminders in a row
+            notes = list(run)
+            yield Passage(
+                notes[0].label, "\n".join(note.text for note in notes), kind, sum(note.left_out for note in notes)
+            )
+        else:
+            yield from run
     yield from (_passage(Entry(part)) for part in step.reply)
 
 

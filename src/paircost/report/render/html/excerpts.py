@@ -10,12 +10,14 @@ from itertools import count, islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from paircost.record.folder import TrialFolder
+from paircost.record.folder import LARGEST_ORIGINAL_BYTES, TrialFolder
+from paircost.report.render.html.diffs import diff_lines
+from paircost.util.json_values import Json, as_dict, parse_json
 
 _MOST_FILES_READ = 8
 _MOST_FILES_NAMED = 40
 _MOST_PROMPTS = 8
-_LONGEST_CHANGE_LIST = 20_000_000
+_LONGEST_JSON = 20_000_000
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
@@ -26,6 +28,7 @@ class Excerpt(NamedTuple):
     text: str = ""
     note: str = ""
     is_empty_file: bool = False
+    is_diff: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,10 +38,11 @@ class Excerpts:
     folder: TrialFolder  # under a resolved root: any link on the way to a file then shows
     most_bytes: int
     planned_prompt: str = ""
+    agent: str = ""
 
     def prompts(self) -> Iterator[Excerpt]:
         paths = islice(takewhile(os.path.lexists, map(self.folder.stdin, count(1))), _MOST_PROMPTS)
-        sent = [self.of(f"Follow-up {turn}" if turn else "Prompt", path) for turn, path in enumerate(paths)]
+        sent = [self._prompt(f"Follow-up {turn}" if turn else "Prompt", path) for turn, path in enumerate(paths)]
         if any(each.text for each in sent):
             yield from sent
         elif self.planned_prompt:  # a `command` agent gets its prompt in a variable, which is not recorded
@@ -47,7 +51,7 @@ class Excerpts:
 
     def changes(self) -> Iterator[Excerpt]:
         try:
-            changes = dict(json.loads(self._read(self.folder.change_list, _LONGEST_CHANGE_LIST)[0]))
+            changes = dict(json.loads(self._read(self.folder.change_list, _LONGEST_JSON)[0]))
             names = sorted(changes, key=lambda name: (name.startswith("."), changes[name] != "modified"))
         except (OSError, ValueError, TypeError, AttributeError):
             yield Excerpt("No list of changes could be read.")
@@ -55,13 +59,15 @@ class Excerpts:
         if not names:
             yield Excerpt("Nothing was changed.")
         if os.path.lexists(self.folder.patch):
-            yield self.of("The delivered patch", self.folder.patch)
+            yield self.of("The delivered patch", self.folder.patch)._replace(is_diff=True)
+        originals = self._json(self.folder.originals)
         for at, name in enumerate(names[:_MOST_FILES_NAMED]):
             title = f"{changes[name]} {name}"
             if changes[name] == "deleted" or at >= _MOST_FILES_READ:
                 yield Excerpt(title)
             else:
-                yield self.of(title, Path(f"{self.folder.changed_files}/{name}"))
+                path, before = Path(f"{self.folder.changed_files}/{name}"), originals.get(name)
+                yield self._diff(title, before, path) if isinstance(before, str) else self.of(title, path)
         if len(names) > _MOST_FILES_NAMED:
             yield Excerpt(f"{len(names) - _MOST_FILES_NAMED:,} more are in {self.folder.change_list.name}.")
 
@@ -84,6 +90,32 @@ class Excerpts:
         cut = f"the {'last' if ending else 'first'} {len(content):,} of {size:,} bytes" * (len(content) < size)
         text = _COLOURS.sub("", content.decode(errors="replace")).strip("\r\n")
         return Excerpt(title, text, cut if size else "empty", is_empty_file=not size)
+
+    def _prompt(self, title: str, path: Path) -> Excerpt:
+        """Return a prompt as it was sent, or as it stands within the job that `shell` is given."""
+        job = self._json(path) if self.agent == "shell" else {}
+        return self._cut(title, job["prompt"]) if isinstance(job.get("prompt"), str) else self.of(title, path)
+
+    def _diff(self, title: str, before: str, path: Path) -> Excerpt:
+        try:
+            after, size = self._read(path, 2 * LARGEST_ORIGINAL_BYTES)
+        except (OSError, ValueError):
+            return self.of(title, path)
+        if len(after) < size or b"\0" in after:
+            return self.of(title, path)
+        if lines := "\n".join(diff_lines(before, after.decode(errors="replace"))):
+            return self._cut(title, lines)._replace(is_diff=True)
+        return Excerpt(title, note="only its mode, line ends or encoding changed")
+
+    def _cut(self, title: str, text: str) -> Excerpt:
+        note = f"the first {self.most_bytes:,} of {len(text):,} characters" * (len(text) > self.most_bytes)
+        return Excerpt(title, text[: self.most_bytes], note)
+
+    def _json(self, path: Path) -> Json:
+        try:
+            return as_dict(parse_json(self._read(path, _LONGEST_JSON)[0]))
+        except OSError:
+            return {}
 
     def _read(self, path: Path, most_bytes: int, ending: bool = False) -> tuple[bytes, int]:
         if os.path.realpath(path.parent) != str(path.parent):

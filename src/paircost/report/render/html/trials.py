@@ -1,33 +1,45 @@
-"""The list of trials, and what each opens to: its calls, prompts, changes and gates."""
+"""The list of trials, and what each opens to: its cost, prompts, changes, gates and steps."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from paircost.analysis.scores import groups_of
+from paircost.errors import BadInputError
+from paircost.pricing.book import PriceBook
 from paircost.record.folder import ResultsFolder
 from paircost.record.recording import RecordedTrial
 from paircost.record.rows import GateResult
 from paircost.report.blocks import Block, Heading, Paragraph, Table
 from paircost.report.documents.calls import call_blocks
+from paircost.report.documents.trial import facts
 from paircost.report.figures import dollars
 from paircost.report.render.html.excerpts import Excerpt, Excerpts
 from paircost.report.render.html.render import render
+from paircost.report.render.html.steps import (
+    TOKEN_CLASSES_EXPLAINED,
+    CallByCall,
+    ShownStep,
+    call_by_call,
+    rate_table,
+    shown_steps,
+)
 from paircost.sources.frame import TrialFrame
+from paircost.sources.trial_steps import TrialStep, trial_steps
 from paircost.util.codes import encode
-from paircost.util.wording import pluralize
 
 MOST_LISTED = 10_000
 MOST_LISTED_OF_A_TABLE = 1_000  # its rows have nothing beneath them
 _PAGE = 200
 MOST_DETAIL_CHARS = 5_000_000
-_MOST_CALLS = 200
-_EXCERPTS_IN_A_TRIAL = 5
+_EXCERPTS_IN_A_TRIAL = 10  # its steps count as several
+_BYTES_FOR_A_STEP = 200  # of an excerpt's size, for each step that is shown
 _EXCERPT_BYTES = 1_000, 20_000
 
 
@@ -95,10 +107,12 @@ def _notes(frame: TrialFrame, listed: int, opened: int, details: bool) -> Iterat
     elif opened < listed:
         yield (
             f"To keep the page light, only {opened:,} of the trials open: {chosen}. "
-            "The others give their id, which names their folder under trials/ and their calls in the record."
+            "The others give their id, for “paircost show”."
         )
     if frame.recording and not (details and frame.recording.folder):
-        yield "Prompts, answers, changes and gate output are left out of this copy."
+        yield "Prompts, transcripts, changes and gate output are left out of this copy."
+    if opened:
+        yield TOKEN_CLASSES_EXPLAINED
 
 
 def _listed_trial(frame: TrialFrame, row: int, detail: str) -> ListedTrial:
@@ -115,34 +129,68 @@ def _listed_trial(frame: TrialFrame, row: int, detail: str) -> ListedTrial:
 
 def details_of(frame: TrialFrame, rows: list[int], details: bool) -> Iterator[tuple[int, str]]:
     """Yield each row with the markup that it opens to, until the page's size limit is reached."""
-    if frame.recording is None or not rows:
+    run = frame.recording
+    if run is None or not rows:
         return
-    folder = ResultsFolder(frame.recording.folder.path.resolve()) if details and frame.recording.folder else None
-    planned = {start.id: start.lock["plan"]["workloads"] for start in frame.recording.starts}
-    remaining = MOST_DETAIL_CHARS
+    folder = ResultsFolder(run.folder.path.resolve()) if details and run.folder else None
+    planned = {start.id: start.lock["plan"] for start in run.starts}
+    remaining, listed, partners = MOST_DETAIL_CHARS, set(rows), _partners(frame, rows)
     most_bytes = int(np.clip(remaining / len(rows) / _EXCERPTS_IN_A_TRIAL, *_EXCERPT_BYTES))
-    for row, recorded in zip(rows, frame.recording.read_again(frame.columns["trial"][rows]), strict=True):
-        prompt = planned.get(recorded.attempt.start_id, {}).get(recorded.attempt.workload, {}).get("prompt", "")
-        excerpts = Excerpts(folder.trial(recorded.trial.id), most_bytes, prompt) if folder else None
-        markup = render("trial.html", parts=list(_parts(recorded, excerpts)))
+    read = run.read_again(frame.columns["trial"][[each for row in rows for each in (row, *partners[row])]])
+    for row in rows:
+        recorded, *others = islice(read, 1 + len(partners[row]))
+        others = [other for other in others if other.attempt.id == recorded.attempt.id]  # a grind's tries have none
+        plan = planned.get(recorded.attempt.start_id, {"workloads": {}, "arms": {}})
+        prompt = plan["workloads"].get(recorded.attempt.workload, {}).get("prompt", "")
+        agent = plan["arms"].get(recorded.trial.arm, {}).get("agent", "")
+        excerpts = Excerpts(folder.trial(recorded.trial.id), most_bytes, prompt, agent) if folder else None
+        steps = _steps(recorded, folder)
+        sides = {recorded.trial.arm: _costed(recorded, steps)}
+        sides |= {other.trial.arm: _costed(other, _steps(other, folder)) for other in others}
+        link = next((partner for partner in partners[row] if partner in listed), None)
+        costs = call_by_call(sides, link, most_bytes // _BYTES_FOR_A_STEP)
+        markup = render("trial.html", parts=list(_parts(recorded, costs, run.tally.prices, steps, excerpts)))
         yield row, markup
         if (remaining := remaining - len(markup)) < 0:
             return
 
 
-def _parts(recorded: RecordedTrial, excerpts: Excerpts | None) -> Iterator[Block | Excerpt]:
+def _partners(frame: TrialFrame, rows: list[int]) -> dict[int, list[int]]:
+    """Return for each row its partner, if any: the baseline's trial of the same attempt, or else another arm's."""
+    columns, baseline = frame.columns, frame.plan.baseline if frame.plan else None
+    keys = list(zip(*(columns[name].tolist() for name in ("workload", "task", "pair", "role", "attempt")), strict=True))
+    attempts: dict[tuple[object, ...], list[int]] = {keys[row]: [] for row in rows}
+    for row, key in enumerate(keys):
+        if key in attempts:
+            attempts[key].insert(0 if columns["arm"][row] == baseline else len(attempts[key]), row)
+    return {row: [other for other in attempts[keys[row]] if other != row][:1] for row in rows}
+
+
+def _steps(recorded: RecordedTrial, folder: ResultsFolder | None) -> list[TrialStep]:
+    try:
+        return trial_steps(recorded, folder)
+    except BadInputError:  # a damaged transcript, which `paircost show` explains
+        return trial_steps(recorded, None)
+
+
+def _costed(recorded: RecordedTrial, steps: list[TrialStep]) -> Sequence[TrialStep]:
+    return list(map(TrialStep, recorded.costed_calls)) if recorded.trial.cost_basis == "ledger" else steps
+
+
+def _parts(
+    recorded: RecordedTrial, costs: CallByCall, prices: PriceBook, steps: list[TrialStep], excerpts: Excerpts | None
+) -> Iterator[Block | Excerpt | CallByCall | ShownStep]:
     """Yield a trial's content. With no `excerpts`, leave out errors and notes too: they may quote private text."""
-    yield Paragraph(_facts(recorded))
+    yield Paragraph(facts(recorded))
     if excerpts and recorded.attempt.detail:
         yield Paragraph(recorded.attempt.detail)
-    yield Heading("Calls")
+    yield Heading("Cost")
+    if costs.rows:
+        yield costs
     calls = [call if excerpts else call.model_copy(update={"error": None}) for call in recorded.costed_calls]
-    for block in call_blocks(calls, recorded.trial.subscription) if calls else [Paragraph("None was recorded.")]:
-        if isinstance(block, Table) and len(block.rows) > _MOST_CALLS:
-            yield replace(block, rows=block.rows[:_MOST_CALLS])
-            yield Paragraph(f"{len(block.rows) - _MOST_CALLS:,} more are in the record, and in this total:")
-        else:
-            yield block
+    yield from rate_table(calls, prices)
+    totals = call_blocks(calls, recorded.trial.subscription) if calls else [Paragraph("No call was recorded.")]
+    yield from (block for block in totals if not isinstance(block, Table))
     if excerpts:
         yield Heading("Prompt and answer")
         yield from excerpts.prompts()
@@ -152,20 +200,10 @@ def _parts(recorded: RecordedTrial, excerpts: Excerpts | None) -> Iterator[Block
         yield Heading("Changes")
         yield from excerpts.changes()
     yield from _gates(recorded, excerpts)
-
-
-def _facts(recorded: RecordedTrial) -> str:
-    attempt, trial, draft = recorded.attempt, recorded.trial, recorded.draft
-    facts = [
-        f"Trial {trial.id}",
-        f"pair {attempt.pair}, attempt {attempt.number}",
-        trial.turns is not None and pluralize(trial.turns, "turn"),
-        trial.duration_s is not None and f"{trial.duration_s:,.1f} s",
-        f"exit {trial.exit_code}" if trial.ending == "exited" else trial.ending.replace("_", " "),
-        f"cost from the {trial.cost_basis}",
-        draft and f"draft {draft.outcome}",
-    ]
-    return " · ".join(fact for fact in facts if isinstance(fact, str))
+    if steps:
+        most_bytes = excerpts.most_bytes if excerpts else _EXCERPT_BYTES[1] // 2
+        yield Heading("Steps")
+        yield from shown_steps(steps, most_bytes // _BYTES_FOR_A_STEP, 2 * most_bytes)
 
 
 def _gates(recorded: RecordedTrial, excerpts: Excerpts | None) -> Iterator[Block | Excerpt]:
