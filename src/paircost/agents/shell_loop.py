@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -17,6 +18,8 @@ MOST_CALLS = 200
 COMMAND_TIMEOUT_S = 300
 LONGEST_OUTPUT_BYTES = 16_000
 RETRY_DELAYS_S = (0.5, 1, 2, 4, 8)
+OUTPUT_LIMITS = {"max_tokens", "max_completion_tokens"}
+ABOUT_THE_LIMIT = re.compile(rb"max_(?:completion_|new_)?tokens|in the (?:completion|output)")
 
 SYSTEM_PROMPT = (
     "You are a coding agent, working alone in the current directory. Use the bash tool to read files, change them "
@@ -49,7 +52,7 @@ def main() -> None:
     if not messages:
         add({"role": "system", "content": f"{SYSTEM_PROMPT}\n\n{job['instructions']}".strip()})
     add({"role": "user", "content": job["prompt"]})
-    request = {"model": job["model"], "messages": messages, "tools": [BASH_TOOL]}
+    request = {"model": job["model"], "messages": messages, "tools": [BASH_TOOL]} | job["limit"]
     if job["effort"]:
         request["reasoning_effort"] = job["effort"]
     for _ in range(MOST_CALLS):
@@ -78,6 +81,10 @@ def complete(request: Message) -> Message:
                 message = json.loads(body)["choices"][0]["message"]
                 # Sent back whole, since some providers need their reasoning fields again; but some refuse nulls.
                 return {"role": "assistant", "content": ""} | {key: value for key, value in message.items() if value}
+            limits = request.keys() & OUTPUT_LIMITS
+            if response.status in (400, 422) and limits and ABOUT_THE_LIMIT.search(body):
+                del request[limits.pop()]  # the model has a lower one, or its context has less room left
+                return complete(request)
             if response.status < 500:
                 break
         except (OSError, http.client.HTTPException, ValueError, LookupError, TypeError) as error:

@@ -21,6 +21,7 @@ from paircost.meter.transcript.writer import TranscriptWriter
 from paircost.record.rows import Call, CallState
 from paircost.usage import framing_of
 from paircost.usage.base import UsageReader
+from paircost.usage.gateway import gateway_statement
 from paircost.util import clock
 from paircost.util.json_values import Json, as_str
 
@@ -138,6 +139,7 @@ class Relay:
         framing, route = framing_of(upstream.content_type), self.request.route
         streamed = framing is not None
         self.reader.on_headers(upstream.headers)
+        self.reader.gateway = gateway_statement(upstream.headers)
         reply = self._reply = web.StreamResponse(status=upstream.status, headers=for_client(upstream.headers, route))
         reply.content_length = upstream.content_length
         if streamed and upstream.url.scheme == "http" and upstream.connection and upstream.connection.protocol:

@@ -95,7 +95,8 @@ def step_kind(step: TrialStep) -> str:
     """Return what sets a step apart from the main agent's answered calls, if anything."""
     call = step.call
     state = "" if call.state is CallState.COMPLETE else call.state.replace("_", " ")
-    return ", ".join(filter(None, [_ROLES[step.role], "retry" * call.retry, state]))
+    cached = "from the gateway's cache" * (call.gateway == "cached")
+    return ", ".join(filter(None, [_ROLES[step.role], "retry" * call.retry, cached, state]))
 
 
 def cost_text(call: Call) -> str:

@@ -15,6 +15,7 @@ from paircost.report.blocks import Block, Heading, Paragraph, Table
 from paircost.report.documents.spend import source_label
 from paircost.report.figures import dollars, signed_dollars
 from paircost.report.model import Report
+from paircost.sources.conversation import OPENING, OTHER, OUTPUT, PROMPTS
 from paircost.sources.tallies import RecordSummary
 from paircost.sources.trial_conversations import conversation_of, locked_cards
 from paircost.util.wording import pluralize
@@ -56,7 +57,7 @@ def add_sources(report: Report, run: RecordSummary) -> None:
         except BadInputError as error:  # the verdict does not rest on transcripts
             report.sections.append(Paragraph(f"{arm}'s cost is not split by source: {error}", quotes_the_run=True))
             continue
-        if sample:
+        if any(map(_is_itemised, (known[trial] for pair in sample for trial in pair))):
             means = _means([(known[one], known[other]) for one, other in sample])
             rows.append({"arm": arm, "baseline": baseline, "pairs": len(sample), "sources": means})
             report.sections += _section(baseline, arm, means, len(sample), len(pairs))
@@ -70,6 +71,11 @@ def _sample(pairs: Sequence[tuple[str, str]], folder: ResultsFolder, share: floa
             sizes[pair] = sum(folder.trial(trial).transcript.stat().st_size for trial in pair)
     spacing = min(ceil(sum(sizes.values()) / (share * MOST_BYTES_READ)), len(sizes) // _LEAST_PAIRS)
     return list(sizes)[:: spacing or 1]
+
+
+def _is_itemised(trial: Attribution) -> bool:
+    """Return whether a trial's transcript says more than its token counts do."""
+    return any(source not in (OPENING, OUTPUT, OTHER, PROMPTS) for source, _ in trial.parts)
 
 
 def _means(pairs: Sequence[tuple[Attribution, Attribution]]) -> list[SourceMeans]:

@@ -158,7 +158,8 @@ def details_of(frame: TrialFrame, rows: list[int], details: bool) -> Iterator[tu
 def _partners(frame: TrialFrame, rows: list[int]) -> dict[int, list[int]]:
     """Return for each row its partner, if any: the baseline's trial of the same attempt, or else another arm's."""
     columns, baseline = frame.columns, frame.plan.baseline if frame.plan else None
-    keys = list(zip(*(columns[name].tolist() for name in ("workload", "task", "pair", "role", "attempt")), strict=True))
+    names = [name for name in ("workload", "task", "pair", "role", "attempt") if name in columns]
+    keys = list(zip(*(columns[name].tolist() for name in names), strict=True))
     attempts: dict[tuple[object, ...], list[int]] = {keys[row]: [] for row in rows}
     for row, key in enumerate(keys):
         if key in attempts:
