@@ -16,6 +16,7 @@ from paircost.pricing.tokens import Tokens, Usage
 from paircost.record.rows import COST_UNKNOWN, Call, CallState, now
 from paircost.record.store import RecordWriteError
 from paircost.usage.base import RequestLimits, UnreadableUsageError, UsageReader, billed_tier, stated_cost
+from paircost.usage.gateway import GatewayStatement
 
 _log = logging.getLogger(__name__)
 BYTES_IN_A_TOKEN = 4
@@ -96,10 +97,10 @@ class CallPricer:
             call.state = CallState.NO_USAGE
         if reader.raw_usage is None:
             return
-        requested = call.requested_model or ""
+        requested, gateway = call.requested_model or "", reader.gateway
         try:
             tier = billed_tier(reader.tier or call.requested_tier)
-            usages = reader.usage(reader.raw_usage, reader.model or requested, tier)
+            usages = reader.usage(reader.raw_usage, (gateway and gateway.model) or reader.model or requested, tier)
             call.usage = [
                 replace(usage, model=name_to_price(usage.model, requested), region=reader.region() or usage.region)
                 for usage in usages
@@ -108,6 +109,8 @@ class CallPricer:
         except UnreadableUsageError as error:
             call.state, call.error = CallState.NO_USAGE, f"The reply's usage cannot be priced: {error}."
             return
+        if gateway:
+            _take_statement(call, gateway)
         if call.provider_cost_usd is not None:
             call.cost_usd = call.provider_cost_usd
             return
@@ -138,6 +141,14 @@ class CallPricer:
         with suppress(NoPriceError, RecordWriteError):  # its cost then stays unknown
             call.estimated_usage, call.estimated_usd = usage, self._prices.cost(usage)
             call.held_usd = max(call.held_usd, call.estimated_usd)
+
+
+def _take_statement(call: Call, gateway: GatewayStatement) -> None:
+    call.gateway = "cached" if gateway.cached else "forwarded"
+    if gateway.cached:  # its body repeats the counts and the cost of the call that filled the cache
+        call.usage, call.provider_cost_usd = [Usage(call.usage[-1].model, Tokens())], Decimal(0)
+    elif call.provider_cost_usd is None:
+        call.provider_cost_usd = gateway.cost_usd
 
 
 def _held(call: Call, reader: UsageReader) -> Decimal:
@@ -202,7 +213,8 @@ def estimated_usage(call: Call, reader: UsageReader, earlier: Sequence[Call], ti
 def _like_last_prompt(call: Call, earlier: Sequence[Call], tier: str | None, region: str | None) -> Usage:
     """Scale the prompt of the model's last complete call by the requests' sizes, keeping its share of cache reads."""
     for other in reversed(earlier):
-        if other.state is CallState.COMPLETE and other.requested_model == call.requested_model:
+        ran = other.state is CallState.COMPLETE and other.gateway != "cached"
+        if ran and other.requested_model == call.requested_model:
             scale, usage = call.request_bytes / other.request_bytes, other.usage[-1]
             counts = {name: round(number * scale) for name, number in usage.tokens.by_class().items()}
             return Usage(usage.model, Tokens(**counts | {"output": 0}), usage.tier, region=usage.region)

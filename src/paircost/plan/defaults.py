@@ -10,7 +10,7 @@ CURRENT_VERSION = 2
 _EARLIER: dict[int, dict[str, Any]] = {
     1: {
         "design": {"rate_limits": "rerun", "interval_version": 1},
-        "arms": {"*": {"answered_by": ["*"], "load_project": False}},
+        "arms": {"*": {"answered_by": ["*"], "load_project": False, "max_output_tokens": 0}},
     },
 }
 

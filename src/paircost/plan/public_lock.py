@@ -34,7 +34,11 @@ _PUBLIC_PLAN = {
         "pairs warmup concurrency seed stopping interval success_margin_pct equivalence_margin_pct target_saving_pct "
         "assume_run_spread_pct assume_task_spread_pct sandbox require_lock rate_limits interval_version"
     ),
-    "arms": {"*": _all_of("agent model load_project answered_by effort cache_ttl provider region free cost")},
+    "arms": {
+        "*": _all_of(
+            "agent model load_project answered_by max_output_tokens effort cache_ttl provider region free cost"
+        )
+    },
     "workloads": {"*": {**_all_of("builtin variants pairs sample repeats passes_untouched"), "gates": _all_of("name")}},
 }
 _PUBLIC = {

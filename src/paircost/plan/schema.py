@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StrictBool, model_validator
+from pydantic import Field, NonNegativeInt, StrictBool, model_validator
 
 from paircost.plan.agent_names import AgentName
 from paircost.plan.background import Proxy, Service
@@ -64,6 +64,7 @@ class Arm(PlanTable):
     settings: Text | None = None  # the client's own settings file
     overlay: Text | None = None  # a folder that is laid over the fixture
     remove: list[Text] = []  # paths of the fixture that this arm's agent does not get
+    max_output_tokens: NonNegativeInt | None = None  # for `shell`, where 0 sends no limit
     load_project: bool = True  # whether the client loads the fixture's skills, subagents, commands and hooks
     install: Command | None = None  # run once, before the lock
     expose: list[Text] = []

@@ -12,6 +12,8 @@ from paircost.errors import BadInputError
 from paircost.record.rows import Start
 from paircost.record.store import Store
 
+LARGEST_ORIGINAL_BYTES = 500_000
+
 
 @dataclass(frozen=True)
 class TrialFolder:
@@ -45,6 +47,11 @@ class TrialFolder:
     @property
     def change_list(self) -> Path:
         return self.path / "changes.json"
+
+    @property
+    def originals(self) -> Path:
+        """The text that modified files had before, by their paths."""
+        return self.path / "originals.json"
 
     @property
     def patch(self) -> Path:

@@ -138,6 +138,7 @@ class Trial(Row):
     sessions: list[str] = []
     tenant: str | None = None
     ledger: Literal["unread", "read", "failed"] | None = None  # unless it is read, hidden spend may be missing
+    client_side_only: bool = False  # its upstream may make calls of its own, and no ledger gives its cost
     client_version: str | None = None
     treatment_uses: dict[str, int] = {}  # for each plugin, MCP server and skill of the arm
     project_loaded: list[str] = []  # what the client loaded of the fixture, such as "skill:NAME"
@@ -251,6 +252,7 @@ class Call(Row):
     requested_model: str | None = None
     requested_tier: str | None = None
     reported_tier: str | None = None
+    gateway: Literal["forwarded", "cached"] | None = None  # what a gateway that names itself did with it
     usage: list[Usage] = []
     raw_usage: dict[str, Any] | None = None
     provider_cost_usd: Decimal | None = None  # where the reply states its own charge, as OpenRouter's does

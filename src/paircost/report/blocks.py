@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 # The sections that the page looks for, in the order that it shows them. Any other follows these.
 SectionId = Literal[
-    "cost", "pairs", "money", "success", "per_success", "gates", "claims", "solvers", "frontier", "findings",
+    "cost", "pairs", "money", "sources", "success", "per_success", "gates", "claims", "solvers", "frontier", "findings",
     "invalid_attempts", "amendment", "other",
 ]  # fmt: skip
 Style = Literal["plain", "strong", "item"]  # consecutive items make a list

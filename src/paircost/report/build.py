@@ -9,9 +9,11 @@ from paircost.analysis.scores import Scores, has_claims, has_stages
 from paircost.report.blocks import Heading, Paragraph
 from paircost.report.model import Report
 from paircost.report.sections.audit import add_conduct, add_provenance, add_scoring
+from paircost.report.sections.gateways import add_gateways
 from paircost.report.sections.method import method_note
 from paircost.report.sections.money import add_breakdown, add_cross_checks, add_spend
 from paircost.report.sections.solvers import add_solvers
+from paircost.report.sections.sources import add_sources
 from paircost.report.sections.stages import add_claims, add_stages
 from paircost.report.sections.tables import cost_section, sensitivity_section, success_section
 from paircost.report.sections.validity import add_split_starts, add_validity
@@ -32,6 +34,7 @@ def build_report(frame: TrialFrame, choices: Choices = _AS_REGISTERED) -> Report
     if unfinished(analysis):
         report.summary.append(Paragraph("INCOMPLETE: fewer pairs than planned, so the answer may change.", "strong"))
     report.summary += headlines(analysis)
+    add_gateways(report, frame)
     if frame.registration is None and choices.baseline is None and analysis.baseline != "baseline":
         report.summary.append(Paragraph(f"{analysis.baseline} is taken as the baseline; --baseline names another."))
     report.findings += frame.findings
@@ -80,6 +83,7 @@ def _add_outcomes(report: Report, frame: TrialFrame) -> None:
 def _add_audit(report: Report, run: RecordSummary) -> None:
     add_breakdown(report, run)
     add_cross_checks(report, run)
+    add_sources(report, run)
     add_validity(report, run)
     add_scoring(report, run)
     add_conduct(report, run)

@@ -34,6 +34,11 @@ def dollars(usd: float | Decimal | None) -> str:
     return f"{'-' if usd < 0 else ''}${abs(usd):,.{places}f}" if usd < 1e7 else ">$10M"
 
 
+def signed_dollars(usd: float) -> str:
+    usd = round(usd, 8)
+    return f"{'+' if usd > 0 else ''}{dollars(usd)}"
+
+
 def amount(value: float | None) -> str:
     if value is None:
         return NONE

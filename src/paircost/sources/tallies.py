@@ -109,6 +109,7 @@ class PricedTrials:
 
     def __init__(self) -> None:
         self.attempts: list[str] = []
+        self.trials: list[str] = []
         self.workloads: list[str] = []
         self.tasks: list[str] = []
         self.fingerprints: list[tuple[tuple[str, str], ...]] = []
@@ -117,6 +118,7 @@ class PricedTrials:
 
     def add(self, recorded: RecordedTrial, prices: PriceBook) -> None:
         self.attempts.append(recorded.attempt.id)
+        self.trials.append(recorded.trial.id)
         self.workloads.append(intern(recorded.attempt.workload))
         self.tasks.append(intern(recorded.attempt.task))
         fingerprint = tuple(recorded.trial.fingerprint.items())
@@ -130,6 +132,7 @@ class ArmTally:
     def __init__(self) -> None:
         self.trials = self.transient_errors = 0
         self.replies = self.replies_at_output_limit = self.estimated_calls = 0
+        self.client_side_only = self.cached_replies = 0
         self.metered_usd = self.estimated_usd = Decimal(0)
         self.ended_on_error: Counter[str] = Counter()  # by whose fault it was
         self.priced = PricedTrials()
@@ -148,6 +151,7 @@ class ArmTally:
 
     def add_trial(self, trial: Trial) -> None:
         self.trials += 1
+        self.client_side_only += trial.client_side_only
         self.ledger.add(trial.ledger_cost_usd, trial.meter_cost_usd)
         self.client.add(trial.client_cost_usd, trial.meter_cost_usd)
         self.settings.add((trial.model, trial.cache_ttl, trial.cost_basis))
@@ -168,6 +172,7 @@ class ArmTally:
         self.estimated_calls += bool(call.estimated_usage)
         if call.state is CallState.COMPLETE:
             self.replies += 1
+            self.cached_replies += call.gateway == "cached"
             self.replies_at_output_limit += call.hit_output_limit
         elif call.is_upstream_error or call.status == 429 or call.state in (CallState.FAILED, CallState.INCOMPLETE):
             self.transient_errors += 1

@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Any, ClassVar, Literal
 
 from paircost.pricing.tokens import Usage
+from paircost.usage.gateway import GatewayStatement
 from paircost.util.json_values import Json, as_dict
 
 Vendor = Literal["anthropic", "openai", "gemini"]
@@ -67,6 +68,7 @@ class UsageReader(ABC):
         self.counts_refused = False  # they cannot be true of the bytes sent and received
         self.began_output = False
         self.finish_reason: str | None = None  # in the API's own words
+        self.gateway: GatewayStatement | None = None
         self.reply_bytes = 0
         self.reply_sample = bytearray()  # how the reply begins
         self.error: Json | None = None

@@ -54,7 +54,10 @@ class OpenAI(UsageReader):
         return json.dumps(request | {"stream_options": options | {"include_usage": True}}).encode()
 
     def is_usage_only(self, event: Json) -> bool:
-        return bool(event.get("usage")) and not event.get("choices") and not event.get("error")
+        # OpenAI's has no choice, and LiteLLM's has an empty one.
+        fields = [(key, value) for choice in as_dicts(event.get("choices")) for key, value in choice.items()]
+        says = any(any(value.values()) if isinstance(value, dict) else value for key, value in fields if key != "index")
+        return bool(event.get("usage")) and not says and not event.get("error")
 
     def on_event(self, event: Json) -> None:
         reply = as_dict(event.get("response")) or event

@@ -1,9 +1,15 @@
 """Showing where two texts part."""
 
-from collections.abc import Iterable
-from itertools import zip_longest
+from collections.abc import Iterable, Sequence
+from itertools import compress, count, zip_longest
+from operator import ne
 
 _SHOWN_BEFORE, _SHOWN_AFTER = 30, 50
+
+
+def shared_start(one: Sequence[object], other: Sequence[object]) -> int:
+    """Return how many items two sequences begin with in common."""
+    return next(compress(count(), map(ne, one, other)), min(len(one), len(other)))
 
 
 def first_difference(one: Iterable[str], other: Iterable[str]) -> tuple[int, str, str] | None:

@@ -10,7 +10,7 @@ from paircost.analysis.breakdown import Breakdown, Means, PairedBills
 from paircost.finding import Finding
 from paircost.pricing.book import stands_for
 from paircost.report.blocks import Block, Heading, Paragraph, Table
-from paircost.report.figures import dollars
+from paircost.report.figures import dollars, signed_dollars
 from paircost.report.model import Report
 from paircost.sources.frame import TrialFrame
 from paircost.sources.tallies import ArmTally, CrossCheck, PricedTrials, RecordSummary
@@ -95,7 +95,7 @@ def _is_uneven(reads: Means) -> bool:
 
 def _section(baseline: str, arm: str, breakdown: Breakdown) -> list[Block]:
     def row(label: str, means: Means) -> list[str]:
-        return [label, dollars(means["baseline"]), dollars(means["arm"]), _signed_dollars(means["difference"])]
+        return [label, dollars(means["baseline"]), dollars(means["arm"]), signed_dollars(means["difference"])]
 
     def count_row(label: str, means: Means, spec: str) -> list[str]:
         return [label, f"{means['baseline']:{spec}}", f"{means['arm']:{spec}}", f"{means['difference']:+z{spec}}"]
@@ -112,15 +112,10 @@ def _section(baseline: str, arm: str, breakdown: Breakdown) -> list[Block]:
         Heading(f"Where the money went: {arm}", id="money", arm=arm),
         Table(["Mean of a trial", baseline, arm, "Difference"], rows),
         Paragraph(
-            f"Of the difference, {_signed_dollars(by_turns['number_of_turns'])} comes from the number of turns and "
-            f"{_signed_dollars(by_turns['cost_of_a_turn'])} from the cost of a turn."
+            f"Of the difference, {signed_dollars(by_turns['number_of_turns'])} comes from the number of turns and "
+            f"{signed_dollars(by_turns['cost_of_a_turn'])} from the cost of a turn."
         ),
     ]
-
-
-def _signed_dollars(usd: float) -> str:
-    usd = round(usd, 8)
-    return f"{'+' if usd > 0 else ''}{dollars(usd)}"
 
 
 def add_cross_checks(report: Report, run: RecordSummary) -> None:
@@ -133,7 +128,8 @@ def add_cross_checks(report: Report, run: RecordSummary) -> None:
         row["hidden_usd"] = row.pop("ledger_gap_usd")
         rows.append(row)
         report.findings += _cross_check_findings(row, tally)
-    agreeing = [row for row in rows if row["client_trials"] and not row["client_trials_apart"]]
+    whole = [row for row in rows if not run.tally.arms[row["arm"]].client_side_only]
+    agreeing = [row for row in whole if row["client_trials"] and not row["client_trials_apart"]]
     if agreeing and report.data["money"]:
         checked = pluralize(sum(row["client_trials"] for row in agreeing), "trial")
         arms = ", ".join(row["arm"] for row in agreeing)

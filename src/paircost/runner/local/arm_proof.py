@@ -27,6 +27,7 @@ class ArmProof:
     own_lines: dict[str, str]  # a line from each instruction file, by the file's name
     foreign_lines: dict[str, str]
     overlay_instructions: list[str]  # the overlay's files that this client may read; it must send at least one
+    models_differ: bool  # among the arms, so the model is part of what is compared
 
     def mismatches(self, session: TrialSession, log: ClientLog) -> Iterator[str]:
         yield from self._model_mismatches(session, log)
@@ -60,7 +61,9 @@ class ArmProof:
             return
         # One answer is enough: which calls a router or a fallback hands on depends on what the agent did.
         own_calls = (call for call in session.calls if stands_for(model, call.requested_model or ""))
-        served = {usage.model for call in own_calls for usage in call.usage}
+        # Where the arms ask for one model, a gateway's stated routing is the treatment.
+        checked = (call for call in own_calls if self.models_differ or not call.gateway)
+        served = {usage.model for call in checked for usage in call.usage}
         if (
             served
             and not self.arm.proxy
@@ -85,6 +88,7 @@ def proof_for(arm: ResolvedArm, all_arms: Iterable[ResolvedArm]) -> ArmProof:
     return ArmProof(
         arm=arm.arm,
         own=own,
+        models_differ=any(other.arm.model != arm.arm.model for other in others),
         foreign=sorted({name for other in others for name in declared_treatments(other)} - set(own)),
         own_lines=_distinctive_lines([arm], ""),
         foreign_lines={name: text for name, text in foreign_lines.items() if len(text) >= _SHORTEST_FOREIGN_LINE},

@@ -17,6 +17,7 @@ from paircost.record.folder import ResultsFolder, TrialFolder
 from paircost.record.recording import estimated_part
 from paircost.record.rows import CallState, GateResult, InvalidReason, Score, Trial
 from paircost.runner.fingerprint import digest_of, starting_texts
+from paircost.runner.gateway.visibility import may_hide_calls
 from paircost.runner.local.arm_proof import ArmProof
 from paircost.runner.local.arm_setup import arm_in_place
 from paircost.runner.local.freeze import LocalFreeze
@@ -98,6 +99,9 @@ class LocalExecutor:
             trial.ended_on_error = await self.meter.forwarder.blame_for_ending(session)
             _record_outcome(trial, session, ran, arm.proof, folder)
             _choose_cost(trial, session, arm.resolved.arm)
+            if trial.cost_basis != "ledger" and not self.settings.provider.is_scripted:
+                arms = (each.resolved.arm for each in self.arms.values())
+                trial.client_side_only = may_hide_calls(arm.resolved.arm, arms, session)
             texts = starting_texts(session, task.prompts[0], resources.scratch)
             trial.fingerprint = {part: digest_of(text) for part, text in texts.items()}
             if setting.harbor and not workspace.disk.filled:

@@ -18,7 +18,17 @@ from paircost.trial.workspace.workspace import Workspace
 from paircost.util.json_values import as_dict
 from paircost.workloads.builtin.catalogue import BUILTINS, Tool
 
-_OPTIONAL_KEYS = ("effort", "cache_ttl", "args", "plugins", "mcp_servers", "skills", "instructions", "settings")
+_OPTIONAL_KEYS = (
+    "max_output_tokens",
+    "effort",
+    "cache_ttl",
+    "args",
+    "plugins",
+    "mcp_servers",
+    "skills",
+    "instructions",
+    "settings",
+)
 _TIMEOUT_S = 60
 
 

@@ -49,13 +49,13 @@ ROW_FILES: dict[type[Row], RowFile] = {
         "attempt_id arm position model subscription cache_ttl ending exit_code duration_s turns cost_basis cost_usd "
         "meter_cost_usd client_cost_usd ledger_cost_usd ledger claimed claimed_distance treatment_uses denied_tools "
         "refused_hosts withheld_files fingerprint",
-        "project_loaded project_left_out failed_hooks estimated_usd ended_on_error",
+        "project_loaded project_left_out failed_hooks estimated_usd ended_on_error client_side_only",
     ),
     Score: _row_file("scores.jsonl", "trial_id start_id success gates"),
     Call: _row_file(
         "calls.jsonl",
         "trial_id source state status subagent usage provider_cost_usd cost_usd held_usd error",
-        "retry finish_reason estimated_usage estimated_usd",
+        "retry gateway finish_reason estimated_usage estimated_usd",
     ),
 }
 FILES = (

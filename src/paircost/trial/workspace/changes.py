@@ -4,12 +4,12 @@ import json
 import os
 import stat
 from collections.abc import Callable, Iterator
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Literal
 
 from paircost.errors import BadInputError
-from paircost.record.folder import TrialFolder
+from paircost.record.folder import LARGEST_ORIGINAL_BYTES, TrialFolder
 from paircost.trial.workspace.working_copy import WORK, WorkingCopy, is_folder
 from paircost.util.file_trees import is_real_folder, place, remove, unlock_tree
 from paircost.util.files import NOT_CONTENT, content_of, is_content, walk
@@ -19,6 +19,7 @@ Change = Literal["added", "modified", "deleted"]
 Changes = dict[str, Change]  # each folder before its content
 LONGEST_PATH = 700  # characters; macOS allows 1,024 with the folder that it is copied to
 MOST_UNDELIVERED_BYTES = 50_000_000
+_MOST_ORIGINALS = 8
 _NOT_KEPT = "not-kept.json"
 _NOT_WORK = NOT_CONTENT - {".git"}
 _TOP = f"/{WORK}/"
@@ -69,8 +70,19 @@ def _copy_changes(copy: WorkingCopy, folder: TrialFolder, delivered: Callable[[s
             place(work, saved, name)
     if left_out:
         (folder.path / _NOT_KEPT).write_text(json.dumps(left_out, indent=1))
+    if originals := dict(islice(_originals(copy, kept), _MOST_ORIGINALS)):
+        folder.originals.write_text(json.dumps(originals))
     folder.change_list.write_text(json.dumps(kept, indent=1))
     return changes
+
+
+def _originals(copy: WorkingCopy, changes: Changes) -> Iterator[tuple[str, str]]:
+    """Yield the earlier text of each modified file that is small enough, for the page's diffs."""
+    for name in sorted((name for name in changes if changes[name] == "modified"), key=lambda name: name[0] == "."):
+        status = os.lstat(original := copy.source.path(_TOP + name))
+        small = stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_ORIGINAL_BYTES
+        if small and b"\0" not in (content := Path(original).read_bytes()):
+            yield name, content.decode(errors="replace")
 
 
 def _past_the_limit(work: str, names: list[str], delivered: Callable[[str], bool]) -> dict[str, int]:
