@@ -63,6 +63,14 @@ def test_codex_stays_on_the_provider_of_its_configuration(project, cloud, provid
     assert cloud.refused == [] and len(cloud.accepted) == 1 and call["cost_usd"] > 0
 
 
+@pytest.mark.heavy
+def test_codex_with_no_cloud_is_metered_too(project):
+    need_client("codex")
+    project.upstream.answer = None
+    (call,) = metered(project, "--upstream", project.upstream.url, "--", *CODEX, "-m", "gpt-5.5")
+    assert [seen.path for seen in project.upstream.calls] == ["/v1/responses"] and call["cost_usd"] > 0
+
+
 def test_an_aws_sdk_is_metered_with_the_provider_and_refused_without(project, cloud):
     cloud.sign_in("bedrock")
     project.env["AWS_SESSION_TOKEN"] = SECRET
@@ -86,7 +94,7 @@ def test_an_aws_sdk_is_metered_with_the_provider_and_refused_without(project, cl
         ({"CLAUDE_CODE_USE_FOUNDRY": "1"}, None, ["true"], "set ANTHROPIC_FOUNDRY_RESOURCE"),
         ({"CLAUDE_CODE_USE_ANTHROPIC_AWS": "1"}, None, ["true"], "would pass the meter by"),
         ({}, (".claude/settings.json", '{"env": {"ANTHROPIC_BEDROCK_BASE_URL": "x"}}'), ["claude"], "would outrank"),
-        ({}, ("../home/.codex/config.toml", 'model_provider = "mine"'), ["codex"], "would pass the meter by"),
+        ({}, ("../home/.codex/config.toml", 'model_provider = "mine"'), ["codex"], "with --upstream"),
     ],
 )
 def test_a_mode_that_cannot_be_metered_is_refused_before_the_command_starts(

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
+from paircost.agents.codex import model_provider
 from paircost.errors import BadInputError
 from paircost.meter.clouds import CLOUDS
 from paircost.meter.clouds.base import Cloud
@@ -34,7 +35,7 @@ class Destination:
 
 def cloud_routes(command: Sequence[str], choice: Destination) -> dict[str, Route]:
     """Return a route for each cloud that is chosen or that the client is set to, by the start of its paths."""
-    client, environment = _CLIENTS.get(Path(command[0]).name, "command"), dict(os.environ)
+    client, environment = _client_of(command), dict(os.environ)
     if choice.provider and choice.provider not in CLOUDS:
         raise BadInputError(f"--provider must be one of {', '.join(CLOUDS)}.")
     if client == "claude-code":
@@ -65,13 +66,17 @@ def with_clouds(
             env.pop(name, None)
     for cloud, url in clouds:
         env |= cloud.client_variables(url, key)
-        if cloud.client == "codex" and (provider := cloud.codex_provider(url)):
-            name, table = provider
-            settings = {"model_provider": name} | {f"model_providers.{name}.{k}": v for k, v in table.items()}
-            # Codex keeps only the overrides that follow its subcommand, if there are any.
-            at = argv.index("--") if "--" in argv else len(argv)
-            argv[at:at] = [f"--config={setting}={toml_value(value)}" for setting, value in settings.items()]
+    if _client_of(command) == "codex":  # which takes no address from a variable
+        codex_cloud, url = clouds[0] if clouds else (None, env["OPENAI_BASE_URL"])
+        name, table = model_provider(url, codex_cloud)
+        settings = {"model_provider": name} | {f"model_providers.{name}.{k}": v for k, v in table.items()}
+        at = argv.index("--") if "--" in argv else len(argv)  # last, so that they outrank the user's
+        argv[at:at] = [f"--config={setting}={toml_value(value)}" for setting, value in settings.items()]
     return argv, env
+
+
+def _client_of(command: Sequence[str]) -> str:
+    return _CLIENTS.get(Path(command[0]).name, "command")
 
 
 def _routes(environment: Mapping[str, str], client: str, choice: Destination) -> Iterator[Route]:
@@ -94,8 +99,8 @@ def _codex_routes(command: Sequence[str], choice: Destination) -> Iterator[Route
     on_azure = "azure" in (configured.lower(), str(table.get("name")).lower()) or ".azure." in (address or "")
     found = _CODEX_PROVIDERS.get(configured, "azure" if on_azure else None)
     if (name := choice.provider or found) is None:
-        if configured != "openai":
-            raise BadInputError(f"Codex's model_provider is {configured}, whose calls would pass the meter by.")
+        if (configured != "openai" or "openai_base_url" in settings) and not choice.upstream:
+            raise BadInputError("Codex is set to a provider of your own. Give its address with --upstream.")
         return
     environment = dict(os.environ) | {
         f"AWS_{key.upper()}": str(aws[key]) for key in ("region", "profile") if key in aws

@@ -5,7 +5,6 @@ import re
 from typing import Any
 
 from paircost.meter.clouds.base import Cloud, Outgoing
-from paircost.util.json_values import Json
 
 _SCOPE = "https://ai.azure.com/.default"
 _DATA_ZONES = ("us", "eu")
@@ -76,8 +75,3 @@ class AzureOpenAI(_Microsoft):
 
     def client_variables(self, meter_url: str, key: str) -> dict[str, str]:
         return {"OPENAI_BASE_URL": meter_url, "OPENAI_API_BASE": meter_url}
-
-    def codex_provider(self, meter_url: str) -> tuple[str, Json]:
-        # Codex knows Azure by the provider's name.
-        table = {"name": "Azure", "base_url": meter_url, "env_key": "PAIRCOST_METER_KEY", "wire_api": "responses"}
-        return "paircost", table | {"supports_websockets": False}

@@ -10,7 +10,6 @@ from typing import Any, ClassVar
 from multidict import CIMultiDict
 
 from paircost.errors import BadInputError
-from paircost.util.json_values import Json
 from paircost.util.logs import hide_in_log
 from paircost.util.secrets import hide
 
@@ -76,8 +75,9 @@ class Cloud(ABC):
     def client_variables(self, meter_url: str, key: str) -> dict[str, str]:
         """Return the variables that put a client in this cloud's mode, with the meter as its address."""
 
-    def codex_provider(self, meter_url: str) -> tuple[str, Json] | None:
-        """Return the name and table of Codex's `model_providers` entry, if Codex has a mode for this cloud."""
+    @property
+    def codex_built_in(self) -> str | None:
+        """Codex's own `model_provider` for this cloud, if it has one."""
         return None
 
     def key_header(self, variable: str, key: str) -> dict[str, str]:

@@ -5,7 +5,6 @@ import re
 from typing import Any
 
 from paircost.meter.clouds.base import Cloud, Outgoing
-from paircost.util.json_values import Json
 
 _KEY_VARIABLE = "AWS_BEARER_TOKEN_BEDROCK"
 
@@ -62,8 +61,9 @@ class Bedrock(Cloud):
             variables |= {"AWS_ACCESS_KEY_ID": key, "AWS_SECRET_ACCESS_KEY": "unused"}
         return variables | dict.fromkeys(self.address_variables(), meter_url)
 
-    def codex_provider(self, meter_url: str) -> tuple[str, Json]:
-        return "amazon-bedrock" if self.on_mantle else "amazon-bedrock-runtime", {"base_url": meter_url}
+    @property
+    def codex_built_in(self) -> str:
+        return "amazon-bedrock" if self.on_mantle else "amazon-bedrock-runtime"
 
     def load_credentials(self) -> Any:
         from botocore.session import Session
