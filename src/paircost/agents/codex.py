@@ -8,6 +8,7 @@ from paircost.agents.base import ClientLog, Launch, LaunchContext
 from paircost.agents.configured import ConfiguredClient, OfferedTreatments, servers_with_tools, system_text, tool_names
 from paircost.agents.environment import openai_url
 from paircost.agents.project import ProjectLayout
+from paircost.meter.clouds.base import Cloud
 from paircost.plan.client_settings import merged
 from paircost.util.json_values import Json, as_dict, as_str
 from paircost.util.toml_file import toml_value
@@ -46,15 +47,8 @@ class Codex(ConfiguredClient):
 
     def configure(self, context: LaunchContext, folder: Path, own: Json) -> None:
         resolved = context.resolved
-        provider: Json = {
-            "name": "paircost",
-            "base_url": openai_url(context.meter_url, context.session),
-            "env_key": "PAIRCOST_METER_KEY",
-            "wire_api": "responses",
-            "supports_websockets": False,
-        }
-        cloud = context.session.routes["openai"].cloud
-        provider_name, provider = (cloud and cloud.codex_provider(context.meter_url)) or ("paircost", provider)
+        url, cloud = openai_url(context.meter_url, context.session), context.session.routes["openai"].cloud
+        provider_name, provider = model_provider(context.meter_url if cloud else url, cloud)
         # Unless a server is required, the first request does not wait for it, and its failure goes unreported.
         servers = {name: server | {"required": True} for name, server in context.mcp_servers().items()}
         for server in servers.values():
@@ -100,6 +94,14 @@ class Codex(ConfiguredClient):
                     command = str(item.get("command"))
                     log.uses.update(f"skill:{name}" for name in offer.skills if f"/{name}/SKILL.md" in command)
         return answer
+
+
+def model_provider(url: str, cloud: Cloud | None) -> tuple[str, Json]:
+    """Return the name and the table of the provider that sends Codex's calls to the meter."""
+    if cloud and cloud.codex_built_in:
+        return cloud.codex_built_in, {"base_url": url}
+    table = {"base_url": url, "env_key": "PAIRCOST_METER_KEY", "wire_api": "responses", "supports_websockets": False}
+    return "paircost", {"name": cloud.name if cloud else "paircost"} | table  # it knows Azure by this name
 
 
 def _prefix(server: str) -> str:
