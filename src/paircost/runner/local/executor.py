@@ -1,9 +1,8 @@
 """Carrying out trials on this machine: run the agent, write down what it did and cost, and judge it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 from paircost.agents import AGENTS
 from paircost.agents.base import LaunchContext, ResolvedArm
@@ -21,7 +20,7 @@ from paircost.runner.gateway.visibility import may_hide_calls
 from paircost.runner.local.arm_proof import ArmProof
 from paircost.runner.local.arm_setup import arm_in_place
 from paircost.runner.local.freeze import LocalFreeze
-from paircost.runner.local.image_trials import trial_setting
+from paircost.runner.local.image_trials import TrialSetting, trial_setting
 from paircost.runner.preflight.images import ClientsInImages
 from paircost.runner.requests import RunSettings, TrialOutput, TrialRequest
 from paircost.runner.validity import (
@@ -51,12 +50,16 @@ class ReadyArm:
     routes: Routes
     proof: ArmProof
 
-    def with_skills(self, skills: Sequence[Path]) -> "ReadyArm":
-        """Return the arm with a task's own skills besides its own."""
-        if not skills:
+    def in_setting(self, setting: TrialSetting) -> "ReadyArm":
+        """Return the arm with the skills and programs that it gets in a task's image."""
+        skills, resolved = setting.skills, self.resolved
+        if not (skills or setting.programs):
             return self
         proof = replace(self.proof, own=[*self.proof.own, *(f"skill:{skill.name}" for skill in skills)])
-        return replace(self, resolved=replace(self.resolved, skills=[*self.resolved.skills, *skills]), proof=proof)
+        resolved = replace(
+            resolved, skills=[*resolved.skills, *skills], readable=[*resolved.readable, *setting.programs]
+        )
+        return replace(self, resolved=resolved, proof=proof)
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ class LocalExecutor:
             resources.workspace(trial.id, task, request.tree) as workspace,
             trial_setting(resources, task, workspace, trial.arm, self._resolved_arms) as setting,
         ):
-            arm = arm.with_skills(setting.skills)
+            arm, extra_env = arm.in_setting(setting), setting.env | extra_env
             if request.handover:
                 extra_env |= await in_thread(request.handover.lay_out, workspace)
             session = TrialSession(trial.id, routes, self._call_rules(arm.resolved.arm, trial), folder.transcript)

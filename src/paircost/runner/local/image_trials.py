@@ -1,8 +1,9 @@
 """Fitting an arm to a task's image: its client's settings, and which of the image's skills it finds there."""
 
+import shutil
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -25,6 +26,8 @@ class TrialSetting:
     resources: TrialResources
     harbor: HarborEnvironment | None = None  # in which its tests are to run
     skills: tuple[Path, ...] = ()  # the task's own, which the arm's client is to load
+    programs: tuple[Path, ...] = ()  # this machine's, which the arm needs and the image lacks
+    env: dict[str, str] = field(default_factory=dict)
 
 
 @asynccontextmanager
@@ -37,8 +40,11 @@ async def trial_setting(
         yield TrialSetting(resources)
         return
     treatments = _skill_names(tuple(path for arm in arms.values() for path in (*arm.skills, *arm.plugins)))
+    programs, env = _missing_programs(arms[name], sandbox.image), _client_variables(arms[name], workspace.home)
     if (harbor := task.harbor) is None:
-        yield TrialSetting(replace(resources, sandbox=replace(sandbox, without_skills=treatments)))
+        yield TrialSetting(
+            replace(resources, sandbox=replace(sandbox, without_skills=treatments)), programs=programs, env=env
+        )
         return
     own = _own_skills(harbor, sandbox.image)
     gets_them = bool(harbor.skills_dir) if harbor.skills_for is None else name in harbor.skills_for
@@ -50,7 +56,20 @@ async def trial_setting(
     async with harbor_environment(resources, task, workspace) as environment:
         await in_thread(partial(environment.work_folder.mirror_client_files, sandbox.removed_skills))
         environment.work_folder.removed = arms[name].arm.remove
-        yield TrialSetting(replace(resources, sandbox=environment), environment if task.gates else None, tuple(given))
+        tested = environment if task.gates else None
+        yield TrialSetting(replace(resources, sandbox=environment), tested, tuple(given), programs, env)
+
+
+def _client_variables(arm: ResolvedArm, home: Path) -> dict[str, str]:
+    """Return what leads a client to its fresh settings, since $HOME is the image's."""
+    own = {"gemini": {"GEMINI_CLI_HOME": str(home)}, "opencode": {"XDG_CONFIG_HOME": f"{home}/.config"}}
+    return {"IS_SANDBOX": "1"} | own.get(arm.arm.agent, {})  # or Claude Code refuses to work as root
+
+
+def _missing_programs(arm: ResolvedArm, image: Image) -> tuple[Path, ...]:
+    names = [server.command for server in arm.mcp_servers.values() if server.command]
+    names += ["rg"] if arm.arm.agent == "opencode" else []
+    return tuple(Path(found) for name in names if not image.has_program(name) and (found := shutil.which(name)))
 
 
 @cache

@@ -20,6 +20,7 @@ from paircost.trial.last_line import tail_of
 from paircost.trial.process.commands import Command, Exit, countdown
 from paircost.trial.resources import TrialResources
 from paircost.trial.sandbox.base import Sandbox, SandboxSpec
+from paircost.trial.sandbox.host_files import ASIDE
 from paircost.trial.sandbox.image import ImageConfinement, ImageSandbox
 from paircost.trial.sandbox.layer_changes import LayerChanges
 from paircost.trial.workspace.workspace import Workspace
@@ -87,6 +88,7 @@ class HarborEnvironment(Sandbox):
         left_running = bool(await confinement.processes() - self._own_processes)
         files = confinement.inner.files
         mounted = {
+            ASIDE,
             "/dev",
             "/proc",
             "/sys",

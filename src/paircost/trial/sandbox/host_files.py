@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from collections.abc import Collection, Sequence
@@ -14,6 +15,7 @@ from paircost.images.store import Image
 from paircost.trial.sandbox.programs import RequiredPaths, interpreter_of
 
 ASIDE = "/.paircost"  # holds those whose own path belongs to the image
+PROGRAMS = f"{ASIDE}/bin"  # last on PATH
 _SYSTEM = ("/usr/", "/bin/", "/sbin/", "/lib/", "/lib32/", "/lib64/", "/libx32/", "/etc/")
 _SHELLS = ("sh", "bash", "dash")
 _PYTHON_EXTENSIONS = ("_ssl", "_hashlib", "_socket", "zlib", "binascii")
@@ -56,6 +58,15 @@ class HostFiles:
         loader = [f"{ASIDE}/libraries/{name}" for path in libraries if (name := Path(path).name).startswith("ld-")]
         with_libraries = [loader[0], "--library-path", f"{ASIDE}/libraries"] if loader else []
         self.commands[f"{sys.executable} -I -S"] = [*with_libraries, ASIDE + python, "-I", "-S"]
+
+    def wrappers(self) -> dict[str, bytes]:
+        """Return a script for each of the arm's programs that the image lacks, by its path."""
+        named = {Path(path).name: argv for path, argv in self.commands.items() if Path(path).is_file()}
+        return {
+            f"{PROGRAMS}/{name}": os.fsencode(f'#!/bin/sh\nexec {shlex.join(argv)} "$@"\n')
+            for name, argv in named.items()
+            if not self.image.has_program(name)
+        }
 
     def translated(self, argv: Sequence[str]) -> list[str]:
         """Return a command of this machine as it must be given in the image."""

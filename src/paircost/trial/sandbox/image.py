@@ -16,7 +16,7 @@ from paircost.trial.process.commands import Command, Exit, Supervisors, no_time_
 from paircost.trial.sandbox.base import Sandbox, SandboxSpec, SecondsLeft
 from paircost.trial.sandbox.bubblewrap import Bubblewrap
 from paircost.trial.sandbox.egress import Egress
-from paircost.trial.sandbox.host_files import HostFiles
+from paircost.trial.sandbox.host_files import PROGRAMS, HostFiles
 from paircost.trial.sandbox.image_namespaces import ImageNamespaces, compile_launcher
 from paircost.trial.sandbox.layer_changes import LayerChanges
 from paircost.trial.sandbox.shared import SharedNamespaces
@@ -82,7 +82,7 @@ class ImageSandbox(Sandbox):
             )
             confinement.refused_hosts = egress.refused
             async with confinement.leftovers:
-                await confinement.change(self._first_changes(spec))
+                await confinement.change(self._first_changes(spec, files))
                 yield confinement
 
     def _host_files(self, spec: SandboxSpec) -> HostFiles:
@@ -94,9 +94,10 @@ class ImageSandbox(Sandbox):
             files.add_data(spec.readable)
         return files
 
-    def _first_changes(self, spec: SandboxSpec) -> LayerChanges:
+    def _first_changes(self, spec: SandboxSpec, files: HostFiles) -> LayerChanges:
         changes = LayerChanges()
         changes.write({"/etc/hosts": _HOSTS})
+        changes.write(files.wrappers(), 0o755)
         changes.make_folders(["/tmp"])
         if not has_other_users() and self.image.locate("/etc/apt/apt.conf.d").is_dir():
             changes.write({"/etc/apt/apt.conf.d/one-user": b'APT::Sandbox::User "root";\n'})
@@ -139,7 +140,8 @@ class ImageConfinement(SharedNamespaces):
         self, supervisors: Supervisors, job: Command, seconds_left: SecondsLeft, stop: asyncio.Event | None
     ) -> Exit:
         cwd, *argv = (self.aliases.get(word, word) for word in (str(job.cwd), *self.inner.files.translated(job.argv)))
-        job = replace(job, argv=[self.action, self.user, *argv], cwd=Path(cwd))
+        path = {"PATH": f"{job.env['PATH']}:{PROGRAMS}"} if "PATH" in job.env and self.action == "run" else {}
+        job = replace(job, argv=[self.action, self.user, *argv], cwd=Path(cwd), env={**job.env, **path})
         return await super()._run(supervisors, job, seconds_left, stop)
 
 

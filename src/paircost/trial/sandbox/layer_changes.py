@@ -15,10 +15,10 @@ class LayerChanges:
         self._entries: list[tuple[tarfile.TarInfo, bytes]] = []
         self._copies: list[tuple[Path, str]] = []
 
-    def write(self, files: Mapping[str, bytes]) -> None:
+    def write(self, files: Mapping[str, bytes], mode: int = 0o644) -> None:
         for path, content in files.items():
             self._entries.append((entry := tarfile.TarInfo(path), content))
-            entry.size = len(content)
+            entry.size, entry.mode = len(content), mode
 
     def delete(self, paths: Iterable[str]) -> None:
         self.write({f"{Path(path).parent}/{WHITEOUT}{Path(path).name}": b"" for path in paths})

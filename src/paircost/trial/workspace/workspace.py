@@ -50,15 +50,10 @@ class Workspace:
         }
 
     def _environment_in(self, image: Image) -> dict[str, str]:
-        """Return the image's variables. Its own home stays, with its tools, so each client is told of the fresh one."""
-        clients = {
-            "IS_SANDBOX": "1",  # or Claude Code refuses to work as root
-            "GEMINI_CLI_HOME": str(self.home),
-            "OPENCODE_CONFIG_DIR": f"{self.home}/.config/opencode",
-        }
+        """Return the image's variables. Its own home stays, with the tools that are installed there."""
         has_settings = image.locate("/etc/gitconfig").exists()
         git = {"GIT_CONFIG_SYSTEM": str(self._git_settings)} if self.fixture and not has_settings else {}
-        return {"LANG": "C.UTF-8", "TERM": "dumb", "TMPDIR": "/tmp"} | git | image.env | clients
+        return {"LANG": "C.UTF-8", "TERM": "dumb", "TMPDIR": "/tmp"} | git | image.env
 
     def create(self) -> None:
         """Bring the folders to their starting state, whatever they held."""
