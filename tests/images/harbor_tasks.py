@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 BASE = "localhost/paircost-test-base"
-_TOOLS = "bash sh env cat ls mkdir rm sleep chmod chown base64 id touch head uname test"
+_TOOLS = "bash cp sh env cat ls mkdir rm sleep chmod chown base64 id touch head uname test"
 REWARD = "if {}; then echo 1; else echo 0; fi > /logs/verifier/reward.txt"
 
 

@@ -128,7 +128,8 @@ def test_claude_code_rehearses_with_a_tasks_skills_in_one_arm_only(project):
     need_client("claude")
     skill = "set/one/environment/skills/tally/SKILL.md"
     project.write(skill, "---\nname: tally\ndescription: Counts the quinces.\n---\nCount them.\n")
-    solution = "ls /app/.claude/skills /opt/skills > /etc/done"
+    project.write("set/one/environment/skills/tally/run.sh", "ls /app/.claude/skills/*/*.md > /etc/done")
+    solution = ". /opt/skills/tally/run.sh"
     check = "cat /etc/done >&2 && test -f /opt/skills/tally/SKILL.md"
     copies = "COPY skills /app/.claude/skills\nCOPY skills /opt/skills"
     write_task(project, "one", dockerfile=copies, solution=solution, passes_if=check)
