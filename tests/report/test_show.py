@@ -46,7 +46,7 @@ def roles(*calls):
         (["T S u a", "T Z v a"], "main main"),  # one agent after another
         (["T S u c", "T S ucrq s", "T S m a"], "main compaction main!"),  # as Claude Code and Codex do it
         (["T S u c", "- Z v s", "T S qs a"], "main compaction main!"),  # as opencode does
-        (["T S u c", "- Z v s", "- Z vsq s", "T S m a"], "main compaction compaction main!"),  # as Gemini CLI does
+        (["T S u c", "- Z v s", "- Z sq s", "T S m a"], "main compaction compaction main!"),  # as Gemini CLI does
         (["T S u c", "T S ucr d", "T S ude a"], "main main main!"),  # a proxy dropped old results
         (["T S u c", "- Z ucrq a", "T S ucr a"], "main side main"),  # a check on the conversation so far
     ],

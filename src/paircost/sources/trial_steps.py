@@ -116,7 +116,8 @@ class _Threads:
         return found
 
     def _same_agent(self, exchange: Exchange, thread: _Thread) -> bool:
-        same_tools = bool(exchange.tools) and exchange.tools == thread.last.tools
+        names = [[self._parts[number].name for number in each.tools] for each in (exchange, thread.last)]
+        same_tools = bool(exchange.tools) and names[0] == names[1]
         return same_tools or self._system_prompt(exchange) == self._system_prompt(thread.last)
 
     def _carries_on(self, exchange: Exchange, thread: _Thread) -> bool:
@@ -148,8 +149,8 @@ class _Threads:
             holders = [number for number in new if self._parts[number].kind in ("user", "assistant")]
             if holders := [number for number in holders if any(line in self._parts[number].text for line in lines)]:
                 self._summaries.update(holders)
-                for other, _ in self._recent:
-                    if other is step or (other.thread == step.thread != thread.number):
+                for other, sent in self._recent:
+                    if other is step or (other.role == "side" and sent.system == earlier.system):
                         other.role = "subagent" if thread.role == "subagent" else "compaction"
                 return
 
