@@ -71,6 +71,7 @@ def test_a_run_is_signed_renewed_and_priced(project, cloud, mode):
         assert trial["valid"] and trial["success"]
         listed = sum(trial[name] * rate for name, rate in rates.items()) / 1e6
         assert trial["cost_usd"] == pytest.approx(listed * factor) and listed > 0
+        assert "Model: Done." in project.cli("show", project.results, trial["trial"]).stdout
     # The agent printed its environment, which went to the model and into the record.
     sent = b"".join(seen.body for _token, seen in cloud.accepted)
     kept = b"".join(file.read_bytes() for file in project.results.rglob("*") if file.is_file())

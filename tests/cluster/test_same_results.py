@@ -31,6 +31,7 @@ def test_a_rehearsal_gives_the_same_trials_and_report(project, cluster):
     assert [row["success"] for row in project.trials("many")] == [True] * 12
     here, there = project.report("local"), project.report("many")
     assert all(there[part] == here[part] for part in ("comparisons", "pooled", "arms", "spend_usd", "findings"))
+    assert "Calls bash: ls -A" in project.cli("show", "many", project.trials("many")[0]["trial"]).stdout
     recording = project.recording(project.path / "many")
     assert {attempt.worker for attempt in recording.attempts} == set(cluster.workers)
     assert recording.starts[0].sandbox == project.recording(project.path / "local").starts[0].sandbox
@@ -96,3 +97,4 @@ def test_a_grind_hands_drafts_and_banked_trees_from_worker_to_worker(project, cl
     assert {task: asked["had"] for task, asked in handed.items()} == {"c": "2", "d": "3"}
     assert all("a.txt" in asked["files"] for asked in handed.values())
     assert float(project.recording().spend.held) == pytest.approx(0.018)
+    assert len(list(project.results.glob("trials/*/transcript.jsonl"))) == 6
