@@ -48,7 +48,7 @@ def cases(options, runs, random):
 def check_size(name, runs, random, targets):
     noise = prior_noise(NOISES[name](random, (2, 1, 100_000)))
     for stopping, saving in (("fixed", 25), ("sequential", 30), ("fixed", 12)):
-        pairs = SimulatedDesign(Design(stopping=stopping), noise, 12).sized_for(saving).units
+        pairs = SimulatedDesign(Design(stopping=stopping, success_rule="any-lower"), noise, 12).sized_for(saving).units
         costs = NOISES[name](random, (2, runs, pairs)) * [[[1]], [[1 - saving / 100]]]
         power = np.mean([row["verdict"] == "less" for row in comparisons(costs, stopping=stopping)])
         # With few pairs, one more is a large step in power.
@@ -62,7 +62,9 @@ def main():
     for name, noise, costs, repeats in cases(options, 2_000 if options.quick else 3_000, random):
         units = costs.shape[2] // (repeats or 1)
         for stopping in ("fixed", "sequential"):
-            experiment = SimulatedDesign(Design(stopping=stopping), noise, units, repeats or 1)
+            experiment = SimulatedDesign(
+                Design(stopping=stopping, success_rule="any-lower"), noise, units, repeats or 1
+            )
             saving = experiment.detectable_saving_pct() * (1 if stopping == "sequential" else 0.75)
             forecast = experiment.forecast(saving)
             rows = comparisons(costs * [[[1]], [[1 - saving / 100]]], repeats, stopping=stopping)

@@ -5,12 +5,14 @@ from simulated_costs import NOISES, Targets, arguments, comparisons, frame_of, r
 
 import paircost
 
+ALONE = {"stopping": "sequential", "success_rule": "any-lower"}  # each workload stops on its own cost
+
 
 def on_short_tasks(data, runs, random, targets):
     trials = paircost.load(data / "short-tasks.csv")
     fixed = paircost.compare(trials, baseline="plain", interval="paired-t").comparisons
     for interval in ("ratio", "paired-t"):
-        rows = paircost.compare(trials, baseline="plain", interval=interval, stopping="sequential").comparisons
+        rows = paircost.compare(trials, baseline="plain", interval=interval, **ALONE).comparisons
         same = [row["verdict"] for row in rows] == [row["verdict"] for row in fixed]
         used = sum(row["n"] for row in rows)
         targets.check(same and used <= 44, f"short-tasks, {interval}: same verdicts {same}, in {used} of 88 pairs")
@@ -67,7 +69,7 @@ def pooled_coverage(runs, random, targets):
         held = 0
         for _ in range(runs):
             costs = random.lognormal(0, 0.25, (2, workloads, 30)) * [[[1]], [[0.8]]]
-            (pooled,) = paircost.compare(frame_of(costs), stopping="sequential").pooled
+            (pooled,) = paircost.compare(frame_of(costs), **ALONE).pooled
             held += pooled["interval_pct"][0] <= -20 <= pooled["interval_pct"][1]
         met = held / runs >= 0.95 - 3 * np.sqrt(0.05 * 0.95 / runs)
         targets.check(met, f"the pooled interval of {workloads} sequential workloads holds in {held / runs:.1%}")

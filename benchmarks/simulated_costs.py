@@ -84,8 +84,8 @@ def frame_of(costs, repeats=None):
 
 
 def comparisons(costs, repeats=None, **choices):
-    """The report's rows for simulated runs."""
-    return analyse(frame_of(costs, repeats), Choices(baseline="0", **choices)).comparisons
+    """The report's rows for simulated runs. Each is a workload, so the rule is the one that stops each by itself."""
+    return analyse(frame_of(costs, repeats), Choices(baseline="0", success_rule="any-lower", **choices)).comparisons
 
 
 class Targets:

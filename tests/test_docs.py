@@ -77,14 +77,23 @@ def test_the_layers_shown_are_those_of_the_import_contract():
     assert shown == contract["layers"]
 
 
-@pytest.mark.parametrize(("tokens", "solves", "passes"), [(900, True, True), (2000, True, False), (500, False, False)])
-def test_the_ci_recipe_fails_when_cost_goes_up_or_success_down(project, tokens, solves, passes):
+@pytest.mark.parametrize(
+    ("tokens", "solves", "pairs", "passes"),
+    [
+        (900, True, 5, True),
+        (1000, True, 5, True),
+        (900, True, 3, False),
+        (2000, True, 3, False),
+        (500, False, 3, False),
+    ],
+)
+def test_the_ci_recipe_passes_only_what_is_shown_to_be_no_dearer_and_no_worse(project, tokens, solves, pairs, passes):
     need("jq", "install it with the system's package manager")
     project.upstream.answer_calls(
         lambda n, seen: message(input_tokens=n + (tokens if seen.json["arm"] == "new" else 1000), output_tokens=0)
     )
     project.agent(f"call(); (ARM == 'plain' or {solves}) and solve()")
-    project.plan(design={"pairs": 3})
+    project.plan(design={"pairs": pairs, "success_margin_pct": 50, "equivalence_margin_pct": 15})
     project.env["PATH"] = f"{Path(sys.executable).parent}:{project.env['PATH']}"
     assert (probe(project, blocks("docs/ci.md", "sh")[0]) is not None) == passes
     assert "Cost per trial" in (project.path / "cost.md").read_text()

@@ -10,10 +10,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from paircost.analysis.analyse import Choices
-from paircost.analysis.results import ArmTotal, Comparison
+from paircost.analysis.results import ArmTotal, Comparison, Decision
 from paircost.analysis.trials import Metric
 from paircost.errors import BadInputError
-from paircost.plan.design import IntervalKind, Stopping
+from paircost.plan.design import IntervalKind, Stopping, SuccessRule
 from paircost.report.build import build_report
 from paircost.report.model import Report
 from paircost.report.render.html import to_html
@@ -23,7 +23,7 @@ from paircost.sources.load import load_sources
 from paircost.sources.options import SourceOptions
 from paircost.util.own_files import MARKDOWN, PAGE, signed
 
-__all__ = ["ArmTotal", "Comparison", "Result", "TrialFrame", "compare", "from_rows", "load"]
+__all__ = ["ArmTotal", "Comparison", "Decision", "Result", "TrialFrame", "compare", "from_rows", "load"]
 
 StrPath = str | PathLike[str]
 _MISSING = ("None", "nan", "NaN", "<NA>", "NaT")  # by their text, since pandas' NA cannot be compared
@@ -35,6 +35,9 @@ class Result:
     def __init__(self, report: Report, frame: TrialFrame) -> None:
         self._report, self._frame = report, frame
         self.rehearsal: bool = report.rehearsal
+        self.decisions: list[Decision] = report.decisions
+        self.recommended: str | None = report.recommended
+        self.used_spend_usd: float | None = report.analysis.used_spend_usd
         self.comparisons: list[Comparison] = report.analysis.comparisons
         self.pooled: list[Comparison] = report.analysis.pooled
         self.arms: list[ArmTotal] = report.analysis.arms
@@ -112,6 +115,7 @@ def compare(
     baseline: str | None = None,
     interval: IntervalKind | None = None,
     stopping: Stopping | None = None,
+    success_rule: SuccessRule | None = None,
     success_margin_pct: float | None = None,
     equivalence_margin_pct: float | None = None,
     metric: Metric = "cost",
@@ -121,5 +125,5 @@ def compare(
     doubts = frame.messages("token_counts")
     if doubts and metric == "tokens" and "total_tokens" not in frame.columns:
         raise BadInputError(" ".join(doubts))
-    choices = Choices(baseline, interval, stopping, success_margin_pct, equivalence_margin_pct, metric)
+    choices = Choices(baseline, interval, stopping, success_margin_pct, equivalence_margin_pct, metric, success_rule)
     return Result(build_report(frame, choices), frame)

@@ -28,7 +28,9 @@ def test_a_saving_too_small_for_any_plan():
 
 
 def test_sequential_stopping_uses_few_pairs_on_a_large_saving_unless_a_margin_holds_it():
-    free, held = (Design(stopping="sequential", success_margin_pct=margin) for margin in (None, 10))
+    free, held = (
+        Design(stopping="sequential", success_rule="any-lower", success_margin_pct=margin) for margin in (None, 10)
+    )
     assert SimulatedDesign(free, assumed_noise(free, None), 40).forecast(60).expected_units < 10
     assert SimulatedDesign(held, assumed_noise(held, None), 40).forecast(60).expected_units == 40
 

@@ -27,7 +27,8 @@ def test_the_difference_is_split_by_class_model_and_turns(project):
 
     project.upstream.answer_calls(reply)
     project.agent("call(); ARM == 'new' and call(model='claude-haiku-4-5'); solve()")
-    assert "Where the money went" in project.run().stdout
+    project.run()
+    assert "Where the money went" in project.cli("report", project.results, "--full").stdout
     report = project.report()
     (money,) = report["money"]
 

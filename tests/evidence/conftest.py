@@ -117,7 +117,7 @@ def rehearsal(tmp_path_factory):
     with Upstream() as upstream:
         project = Project(tmp_path_factory.mktemp("rehearsal"), upstream)
     project.plan(
-        design={"pairs": 12, "stopping": "sequential", "concurrency": 2},
+        design={"pairs": 12, "stopping": "sequential", "success_rule": "any-lower", "concurrency": 2},
         arms={"new": {"model": "cheap"}},
         workloads={"other": project.workload(pairs=2)},
         prices={"cheap": {"input": 0.1, "output": 0.5}},

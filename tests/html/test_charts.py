@@ -37,7 +37,7 @@ def test_the_forest_places_each_change_and_tells_verdicts_apart_without_colour(d
     chart = forest(analysis)
     less, same, more, pooled = chart.rows
     assert [(row.label, row.verdict, row.shape) for row in (less, same, more)] == [
-        *[("less", "less", "dot"), ("same", "same", "ring"), ("more", "more", "dot")]
+        *[("less", "less", "dot"), ("same", "no clear difference", "ring"), ("more", "more", "dot")]
     ]
     assert (less.change, pooled.shape, chart.axis.logarithmic) == ("-29.4%", "diamond", dear == 20)
     assert (
@@ -47,7 +47,7 @@ def test_the_forest_places_each_change_and_tells_verdicts_apart_without_colour(d
 
 
 def test_a_saving_with_less_success_is_not_drawn_as_a_win():
-    frame = table(trial_rows(plain=PLAIN, cheap=CHEAP, success={"cheap": [0] + [1] * 7}))
+    frame = table(trial_rows(plain=PLAIN, cheap=CHEAP, success={"cheap": [0] * 7 + [1]}))
     (row,) = forest(build_report(frame).analysis).rows
     assert (row.verdict, row.tone) == ("less !", "doubt")
 
@@ -58,9 +58,9 @@ def test_the_pairs_drawn_are_those_that_the_verdict_rests_on(stopping):
         trial_rows("clear", plain=PLAIN * 3, cheap=[None, *CHEAP[1:], *CHEAP, *[0.3] * 8]),
         trial_rows("pool", repeats=2, plain=PLAIN, cheap=CHEAP[:5], other=PLAIN[::-1]),
     )
-    analysis = build_report(frame, Choices(stopping=stopping)).analysis
+    analysis = build_report(frame, Choices(stopping=stopping, success_rule="any-lower")).analysis
     assert analysis.workloads[0]["stopped_early"] == (stopping == "sequential")
-    for row, pairs in zip(analysis.comparisons, pairs_of(analysis, frame, analysis.comparisons), strict=True):
+    for row, pairs in zip(analysis.comparisons, pairs_of(analysis, analysis.comparisons), strict=True):
         means = fmean(pair.baseline.value for pair in pairs), fmean(pair.arm.value for pair in pairs)
         assert (len(pairs), *means) == pytest.approx((row["n"], row["baseline_mean_usd"], row["arm_mean_usd"]))
 

@@ -22,11 +22,11 @@ def in_view(markdown):
 
 
 def test_the_verdict_and_findings_are_in_view_and_nothing_is_lost_in_the_fold():
-    frame = table(trial_rows(plain=PLAIN, cheap=CHEAP, success={"cheap": [0] + [1] * 7}))
+    frame = table(trial_rows(plain=PLAIN, cheap=CHEAP, success={"cheap": [0] * 7 + [1]}))
     report = build_report(replace(frame, rehearsal=True))
     text = to_markdown(report)
     shown = in_view(text)
-    assert "Not a win" in shown and "<li>Against the treatment" in shown and shown.count(REHEARSAL) == 2
+    assert "Keep plain" in shown and "<li>Against the treatment" in shown and shown.count(REHEARSAL) == 2
     assert shown.count("<table>") == 1 and "Method" not in shown
     assert all(blocks_to_markdown([block]) in text for block in report.blocks())
 

@@ -18,7 +18,7 @@ BRIGHTNESS = """() => ['backgroundColor', 'color'].map(
 def test_the_verdict_is_on_a_phones_first_screen_and_the_rest_follows_in_order(run, show):
     page = show(run.html())
     verdict = page.locator(".answer")
-    assert "new succeeds less often (0/3 against 3/3)" in verdict.inner_text()
+    assert "it never succeeded" in verdict.inner_text()
     assert verdict.bounding_box()["y"] + verdict.bounding_box()["height"] < page.viewport_size["height"]
     assert page.locator("h2").all_inner_texts()[:9] == [
         *["Cost per trial, against plain", "Pair by pair", "Where the money went: new", "Success, against plain"],

@@ -108,7 +108,8 @@ def test_no_pair_is_added_after_the_data_without_an_amendment(project):
 
     lock.write_bytes(original)
     project.cli("amend", "plan.toml", "--reason", "The <b>noise</b> was larger.", "--out", "elsewhere")
-    printed = project.run().stdout
+    project.run()
+    printed = project.cli("report", project.results, "--full").stdout
     assert "with 2 measured pairs on record: The <b>noise</b> was larger." in " ".join(printed.split())
     report = project.report()
     assert report["comparisons"][0]["n"] == 3 and len(project.upstream.calls) == 6
@@ -149,7 +150,9 @@ def test_a_plan_can_require_its_lock_to_be_pushed(project):
     project.git("init", "--bare", "../remote")
     project.git("remote", "add", "origin", "../remote")
     project.git("push", "origin", "main")
-    assert "committed and pushed before the first pair" in " ".join(project.run().stdout.split())
+    project.run()
+    printed = project.cli("report", project.results, "--full").stdout
+    assert "committed and pushed before the first pair" in " ".join(printed.split())
 
 
 def public(project):

@@ -25,14 +25,23 @@ def python(*words):
 
 
 def test_report_prints_json_writes_markdown_and_is_strict(source, tmp_path):
-    options = ["--json", "--interval", "paired-t", "--strict", "--markdown", tmp_path / "out.md"]
+    options = [
+        "--json",
+        "--interval",
+        "paired-t",
+        "--success-rule",
+        "any-lower",
+        "--strict",
+        "--markdown",
+        tmp_path / "out.md",
+    ]
     done = python("-m", "paircost", "report", source, *options)
     printed = json.loads(done.stdout)
     assert printed["comparisons"][0]["interval_pct"] == pytest.approx([-32.9923, -7.0077], abs=1e-4)
     assert (printed["spend_usd"], printed["pooled"], printed["rehearsal"]) == (72, [], False)
     assert done.returncode == 1
-    assert "lower_success: cheap succeeded less often than plain, 3/4 against 4/4." in done.stderr
-    result = paircost.compare(source, interval="paired-t")
+    assert "lower_success: cheap succeeded less often than plain (cheap 3/4, plain 4/4)." in done.stderr
+    result = paircost.compare(source, interval="paired-t", success_rule="any-lower")
     assert (result.as_json(), result.to_markdown()) == (printed, (tmp_path / "out.md").read_text(encoding="utf-8"))
 
 

@@ -43,23 +43,25 @@ def kinds(report):
 def test_a_saving_is_headlined_with_its_success():
     text = words(build_report(table(SAVING)))
     assert "cheap costs 29.4% less than plain" in text
-    assert "Successes: 8/8 against 8/8" in text
+    assert "Successes: cheap 8/8, plain 8/8" in text
 
 
 def test_a_cheaper_arm_that_fails_more_on_any_workload_is_not_a_win():
     failing = trial_rows("b", plain=PLAIN, cheap=CHEAP, success={"cheap": [0] + [1] * 7})
     better = trial_rows("c", plain=PLAIN, cheap=CHEAP, success={"plain": [0] * 8})
-    report = build_report(table(failing, better))
-    assert report.summary[0].text.startswith("Not a win: cheap succeeds less often on b (7/8 against 8/8)")
+    report = build_report(table(failing, better), Choices(success_rule="any-lower"))
+    assert report.summary[0].text.endswith("it succeeds less often on b (cheap 7/8, plain 8/8).")
     assert kinds(report) == [("lower_success", True)]
 
 
 def test_a_success_margin_decides_what_counts_against_the_treatment():
     frame = table(trial_rows(plain=PLAIN * 5, cheap=CHEAP * 5, success={"cheap": [0] + [1] * 39}))
-    assert kinds(build_report(frame, Choices(success_margin_pct=20))) == [("lower_success", False)]
-    unproven = build_report(table(SAVING), Choices(success_margin_pct=5))
+    assert kinds(build_report(frame, Choices(success_rule="any-lower", success_margin_pct=20))) == [
+        ("lower_success", False)
+    ]
+    unproven = build_report(table(SAVING), Choices(success_rule="any-lower", success_margin_pct=5))
     assert kinds(unproven) == [("success_margin_not_met", True)]
-    assert unproven.summary[0].text.startswith("Not a win")
+    assert unproven.summary[0].text.startswith("Not yet known")
 
 
 def test_same_is_no_proof_of_equality():
@@ -72,18 +74,18 @@ def test_same_is_no_proof_of_equality():
 
 def test_the_headline_counts_pairs_of_unknown_cost():
     report = build_report(table(trial_rows(plain=[*PLAIN, 1, 1], cheap=[*CHEAP, None, None])))
-    assert "Left out for an unknown figure: 2 pairs." in report.summary[0].text
+    assert "Left out for an unknown figure: 2 pairs." in report.summary[1].text
 
 
 def test_an_interval_of_no_width_is_a_finding():
     assert kinds(build_report(table(trial_rows(plain=[3] * 4, cheap=[2] * 4)))) == [("no_variation", False)]
 
 
-def test_of_many_arms_only_those_that_succeed_as_often_are_named():
+def test_of_many_arms_the_headline_names_the_most_promising():
     arms = {f"arm{at}": CHEAP for at in range(7)}
     frame = table(trial_rows(plain=PLAIN, success={arm: [0] * 8 for arm in arms if arm != "arm3"}, **arms))
     text = build_report(frame).summary[0].text
-    assert "less for 7" in text and "6 fell short" in text and text.endswith("success: arm3 (-29.4%).")
+    assert text.startswith("Not yet known. On arm3") and text.endswith("not yet known (1), keep baseline (6).")
 
 
 def test_a_rehearsal_is_marked_in_every_output():
@@ -146,7 +148,7 @@ odd_trial = st.fixed_dictionaries(
     st.builds(
         Choices,
         interval=st.sampled_from(["ratio", "paired-t"]),
-        stopping=st.sampled_from(["fixed", "sequential"]),
+        stopping=st.sampled_from(["fixed", "sequential", "race"]),
         success_margin_pct=st.sampled_from([None, 30.0]),
         equivalence_margin_pct=st.sampled_from([None, 30.0]),
     ),
@@ -184,7 +186,7 @@ def test_names_stay_text_in_markdown(name):
 
 def test_a_change_that_never_varies_rules_nothing_out():
     text = words(build_report(table(trial_rows(plain=[3] * 4, cheap=[3] * 4))))
-    assert "+0.0% (the same every time). That is no proof of equality" in text and "rule out" not in text
+    assert "+0.0% (no variation). That is no proof of equality" in text and "rule out" not in text
 
 
 def test_two_pairs_are_told_how_many_an_interval_needs():
@@ -194,21 +196,21 @@ def test_two_pairs_are_told_how_many_an_interval_needs():
 
 def test_the_headline_counts_an_arms_unscored_trials():
     report = build_report(table(trial_rows(plain=PLAIN, cheap=CHEAP, success={"cheap": [None] * 3 + [1] * 5})))
-    assert report.summary[0].text.endswith("Successes: 5/5 against 8/8. cheap also has 3 unscored trials.")
+    assert report.summary[1].text.endswith("Successes: cheap 5/5, plain 8/8. cheap also has 3 unscored trials.")
 
 
 @pytest.mark.parametrize(("workloads", "first_look"), [(8, False), (9, True)])
 def test_a_pooled_row_of_first_looks_says_so(workloads, first_look):
     frame = table(*(trial_rows(str(at), plain=PLAIN, cheap=PLAIN[::-1]) for at in range(workloads)))
-    report = build_report(frame, Choices(stopping="sequential"))
-    assert ("over the first 4 pairs or tasks of 9 workloads" in report.summary[0].text) is first_look
+    report = build_report(frame, Choices(stopping="sequential", success_rule="any-lower"))
+    assert ("over the first 4 pairs or tasks of 9 workloads" in report.summary[1].text) is first_look
     assert (("pooled_first_look", False) in kinds(report)) is first_look
     (pooled,) = report.analysis.pooled
     assert (pooled["n"], pooled["interval_level_pct"] == 95) == ((36, True) if first_look else (64, False))
 
 
 def test_a_pool_that_stops_early_says_that_its_order_matters():
-    frame = table(trial_rows(repeats=1, plain=PLAIN, cheap=CHEAP))
+    frame = table(trial_rows(repeats=1, plain=PLAIN * 9, cheap=CHEAP * 9))
     assert "only if its order has nothing to do" in words(build_report(frame, Choices(stopping="sequential")))
 
 
@@ -224,3 +226,16 @@ def test_the_terminal_gets_utf_8_whatever_the_locale(encoding):
     print_report(build_report(table(trial_rows("長い", plain=PLAIN, cheap=CHEAP))), Console(file=screen))
     screen.flush()
     assert "長い" in screen.buffer.getvalue().decode()
+
+
+@pytest.mark.parametrize(("arms", "workloads"), [(1, 1), (1, 6), (6, 1), (40, 30)])
+def test_the_default_view_fits_a_screen_and_cuts_no_name_in_two(arms, workloads):
+    names = [f"provider-and-a-long-model-name-{at}" if arms == 6 else f"arm{at}" for at in range(arms)]
+    costs = {name: [*CHEAP[:7], None] for name in names}
+    report = build_report(table(*(trial_rows(f"w{at}", plain=PLAIN, **costs) for at in range(workloads))))
+    screen = io.StringIO()
+    print_report(report, Console(file=screen, width=80), full=False)
+    lines = screen.getvalue().splitlines()
+    assert len(lines) <= 34 and max(map(len, lines)) <= 80
+    assert set(names[:6]) <= set(screen.getvalue().split())
+    assert not {"same", "jackknife", "paired-t"} & set(screen.getvalue().lower().split())

@@ -127,17 +127,18 @@ def test_a_pool_gives_each_task_its_own_text(project):
     assert project.report()["comparisons"][0]["n"] == 2
 
 
-def test_a_sequential_run_stops_at_its_look_whatever_finishes_first(project):
+@pytest.mark.parametrize(("rule", "stop"), [({"success_rule": "any-lower"}, 4), ({"success_margin_pct": 50}, 6)])
+def test_a_sequential_run_stops_at_its_look_whatever_finishes_first(project, rule, stop):
     def reply(number, seen):
         return message(input_tokens=(1000 if seen.json["arm"] == "plain" else 400) + number, output_tokens=0)
 
     project.upstream.answer_calls(reply)
-    project.plan(design={"pairs": 20, "stopping": "sequential", "concurrency": 8})
+    project.plan(design={"pairs": 20, "stopping": "sequential", "concurrency": 8} | rule)
     result = project.run()
-    assert "stops at its planned look after pair 4" in result.stderr and "INCOMPLETE" not in result.stdout
+    assert f"stops at its planned look after pair {stop}" in result.stderr and "INCOMPLETE" not in result.stdout
     project.run()
-    assert len(project.upstream.calls) == 8
-    assert [(row["n"], row["verdict"]) for row in project.report()["comparisons"]] == [(4, "less")]
+    assert len(project.upstream.calls) == 2 * stop
+    assert [(row["n"], row["verdict"]) for row in project.report()["comparisons"]] == [(stop, "less")]
 
 
 def test_a_rehearsal_needs_no_key_locks_nothing_and_never_joins_a_real_run(project):

@@ -31,7 +31,10 @@ def test_a_crash_after_the_work_succeeds_and_a_claim_without_it_fails_at_its_cos
     project.run()
     arms = {row["arm"]: (row["successes"], row["cost_usd"], row["usd_per_success"]) for row in project.report()["arms"]}
     assert arms == {"plain": (2, 0.006, 0.003), "new": (0, 0.006, None)}
-    assert "lower_success" in project.cli("report", project.results, "--strict", status=1).stderr
+    assert (
+        "lower_success"
+        in project.cli("report", project.results, "--strict", "--success-rule", "any-lower", status=1).stderr
+    )
 
 
 def test_a_time_out_ends_the_whole_tree_before_scoring_and_keeps_the_call_in_flight(project):

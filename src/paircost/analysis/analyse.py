@@ -3,22 +3,24 @@
 import logging
 import re
 from collections import Counter
-from dataclasses import dataclass
-from itertools import compress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
 
-from paircost.analysis.comparisons import arm_totals, by_workload, compare_arms, pooled
-from paircost.analysis.groups import Floats, Ints, distinct_pairs
+from paircost.analysis.comparisons import arm_totals, compare_arms
+from paircost.analysis.groups import distinct_pairs
 from paircost.analysis.looks import FIRST_LOOK
+from paircost.analysis.race import Dropped
+from paircost.analysis.replay import Replay, replay
 from paircost.analysis.results import ArmTotal, Comparison, WorkloadProgress
-from paircost.analysis.sequential import interval_alpha, stopping_units
+from paircost.analysis.row_layout import Levels, by_workload, pooled
+from paircost.analysis.sequential import interval_alpha
 from paircost.analysis.trials import METRIC_COLUMNS, Matches, Metric, Trials
 from paircost.errors import BadInputError
-from paircost.plan.design import Design, IntervalKind, Stopping
-from paircost.sources.frame import TrialFrame
+from paircost.plan.design import Design, IntervalKind, Stopping, SuccessRule
+from paircost.sources.frame import TrialFrame, counted
 from paircost.sources.registration import PlannedSize
 from paircost.tabular.table import header_key
 from paircost.util.printable import printable
@@ -39,6 +41,7 @@ class Choices:
     success_margin_pct: float | None = None
     equivalence_margin_pct: float | None = None
     metric: Metric = "cost"
+    success_rule: SuccessRule | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,24 @@ class Analysis:
     pooled: list[Comparison]
     arms: list[ArmTotal]
     workloads: list[WorkloadProgress]
+    used: Trials  # those that the stopping rule would have run
+    levels: Levels
+    dropped: dict[str, Dropped]  # the arms that a race stopped with no decision
+
+    @property
+    def overall(self) -> list[Comparison]:
+        """A row for each arm, over all workloads."""
+        return self.pooled or self.comparisons
+
+    @property
+    def used_spend_usd(self) -> float | None:
+        costs = self.used.numbers("cost_usd")
+        return None if np.isnan(costs).all() else float(np.nansum(costs))
+
+    @property
+    def leaves_out_trials(self) -> bool:
+        """Whether the stopping rule would not have run all the trials on record."""
+        return len(self.used.rows) < np.count_nonzero(counted(self.used.frame.columns))
 
     @property
     def all_rows(self) -> list[Comparison]:
@@ -71,31 +92,20 @@ def analyse(frame: TrialFrame, choices: Choices) -> Analysis:
     recorded = Trials.of(frame, pools={name for name, size in planned.items() if size.tasks > 1})
     baseline = _baseline(frame, recorded.arms, choices.baseline)
     _log.info("Comparing %s with the baseline %s: %s stopping", choices.metric, baseline, design.stopping)
-    matches = Matches.of(recorded, baseline, recorded.place)
-    sizes = [planned.get(name, PlannedSize(1, 1)) for name in recorded.workloads]
-    tasks, repeats = np.array(sizes, np.int64).reshape(-1, 2).T
-    planned_units = np.maximum(recorded.unit_counts, np.where(tasks > 1, tasks, repeats))
-    alpha = interval_alpha(design, planned_units, matches.workload.size)
-    stops = np.zeros_like(planned_units)
-    if design.stopping == "sequential":
-        # A run takes a look only when every earlier pair is in.
-        ready = _unbroken_pairs(recorded) // np.where(tasks > 1, repeats, 1) if planned else planned_units
-        costs, successes = (matches.units(recorded.numbers(column)) for column in ("cost_usd", "success"))
-        last = np.minimum(ready, planned_units - 1)
-        stops = stopping_units(design, costs, successes, recorded.place, matches.workload, last, alpha)
-    trials = recorded
-    if stops.any():
-        trials = recorded.where(recorded.place < np.where(stops, stops, planned_units)[recorded.workload.index])
-        matches = Matches.of(trials, baseline, trials.place)
+    used = replay(recorded, baseline, design, planned)
+    matches, metric = used.matches, choices.metric
     analysis = Analysis(
         baseline,
         design,
-        choices.metric,
-        _departures(frame, baseline, design, choices.metric),
-        compare_arms(matches, by_workload(matches, alpha), baseline, design, choices.metric),
-        _pooled_rows(matches, baseline, design, choices.metric, alpha, planned_units, stops),
-        arm_totals(trials, baseline),
-        _progress(recorded, trials, planned, stops),
+        metric,
+        _departures(frame, baseline, design, metric),
+        compare_arms(matches, by_workload(matches, used.levels), baseline, design, metric),
+        _pooled_rows(used, baseline, design, metric),
+        arm_totals(matches.trials, baseline),
+        _progress(recorded, matches.trials, planned, used.stopped),
+        matches.trials,
+        used.levels,
+        used.dropped,
     )
     if frame.rehearsal:  # a row keeps the mark when it is taken into a data frame
         for rows in (analysis.comparisons, analysis.pooled, analysis.arms):
@@ -106,32 +116,36 @@ def analyse(frame: TrialFrame, choices: Choices) -> Analysis:
 
 def _pools_first_look(design: Design, workloads: int) -> bool:
     """Return whether to pool only each workload's first look: over many, the bias of early stops would dominate."""
-    return design.stopping == "sequential" and workloads > _MOST_POOLED_AS_STOPPED
+    return design.stopping == "sequential" and not design.stops_on_decisions and workloads > _MOST_POOLED_AS_STOPPED
 
 
-def _pooled_rows(
-    matches: Matches, baseline: str, design: Design, metric: Metric, alpha: Floats, planned_units: Ints, stops: Ints
-) -> list[Comparison]:
+def _pooled_rows(used: Replay, baseline: str, design: Design, metric: Metric) -> list[Comparison]:
+    matches, levels, weight = used.matches, used.levels, used.weight
     if np.count_nonzero(matches.workload.size) < 2:
         return []
     if _pools_first_look(design, matches.workload.count):
         # One look at these units needs no allowance for the others.
-        alpha = interval_alpha(design.model_copy(update={"stopping": "fixed"}), planned_units, matches.workload.size)
+        fixed = design.model_copy(update={"stopping": "fixed"})
+        levels = replace(levels, cost=interval_alpha(fixed, used.planned_units, matches.workload.size))
         early = matches.trials.where(matches.trials.place < FIRST_LOOK)
-        matches, stops = Matches.of(early, baseline, early.place), np.minimum(planned_units, FIRST_LOOK)
-    # A workload that stopped early keeps its planned weight, or the clearest savings would count the least.
-    weight = planned_units / np.where(stops, stops, planned_units)
-    return compare_arms(matches, pooled(matches, alpha, weight), baseline, design, metric)
+        matches = Matches.of(early, baseline, early.place)
+        weight = (used.planned_units / np.minimum(used.planned_units, FIRST_LOOK))[matches.workload.index]
+    return compare_arms(matches, pooled(matches, levels, weight), baseline, design, metric)
 
 
 def _design(frame: TrialFrame, choices: Choices) -> Design:
     if choices.metric not in METRIC_COLUMNS:
         raise BadInputError(f"There is no metric `{choices.metric}`. {suggest(choices.metric, METRIC_COLUMNS)}")
     chosen = {key: value for key, value in vars(choices).items() if key in Design.model_fields and value is not None}
+    registered = frame.registration.design.model_dump() if frame.registration else {}
+    if choices.success_rule == "any-lower" != registered.get("success_rule"):
+        registered.pop("success_margin_pct", None)
     try:
-        return Design.model_validate((frame.registration.design.model_dump() if frame.registration else {}) | chosen)
+        return Design.model_validate(registered | chosen)
     except ValidationError as error:
         fault = error.errors()[0]
+        if not fault["loc"]:
+            raise BadInputError(f"Cannot analyse it that way: {fault['ctx']['error']}.") from None
         raise BadInputError(f"{fault['loc'][0]}: {fault['msg']}, not {fault['input']!r}.") from None
 
 
@@ -179,19 +193,14 @@ def _departures(frame: TrialFrame, baseline: str, design: Design, metric: Metric
     return changed + ["the prices are not the locked ones"] * bool(frame.messages("repriced"))
 
 
-def _unbroken_pairs(trials: Trials) -> Ints:
-    """For each workload, how many of the pairs 1, 2, ... are there before the first gap."""
-    in_order = trials.pair == trials.workload.rank(trials.pair) + 1
-    return trials.workload.max(np.where(in_order, trials.pair, 0.0)).astype(np.int64)
-
-
-def _progress(recorded: Trials, used: Trials, planned: dict[str, PlannedSize], stops: Ints) -> list[WorkloadProgress]:
+def _progress(
+    recorded: Trials, used: Trials, planned: dict[str, PlannedSize], stopped: set[str]
+) -> list[WorkloadProgress]:
     def pair_counts(trials: Trials) -> Counter[str]:
         first, _ = distinct_pairs(trials.workload.index, trials.pair)
         return Counter(trials.workloads[code] for code in trials.workload.index[first].tolist())
 
     recorded_pairs, used_pairs = pair_counts(recorded), pair_counts(used)
-    stopped = set(compress(recorded.workloads, stops))
     return [
         WorkloadProgress(
             workload=name,

@@ -1,6 +1,6 @@
 """The rows of a result: each arm against the baseline, with checks on whether the answer would hold, and its totals."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,50 +15,18 @@ from paircost.analysis.intervals import (
     change_pct,
     formula,
     influence,
-    success_difference,
     usd_per_success,
 )
 from paircost.analysis.results import ArmTotal, Comparison, rows_of
+from paircost.analysis.row_layout import RowLayout
+from paircost.analysis.success import success_columns
 from paircost.analysis.trials import Matches, Metric, Trials
 from paircost.plan.design import Design, IntervalKind
 from paircost.util.codes import group
 
-POOLED = "(pooled)"
 _TIE = 1 - 1e-12  # equal means may differ by floating-point error
 OTHER_INTERVAL: dict[IntervalKind, IntervalKind] = {"ratio": "paired-t", "paired-t": "ratio"}
 _BEYOND_ALL_SEEN = 2  # a trial that had outrun every other is taken to have been half way
-
-
-@dataclass(frozen=True)
-class RowLayout:
-    """Which row of the result each comparison goes into."""
-
-    groups: Groups
-    workloads: list[str]
-    arm: Ints
-    alpha: Floats
-    weight: Floats  # of each comparison's units
-
-    def gather(self, units: Units) -> Units:
-        return replace(units, groups=Groups(self.groups.index[units.groups.index], self.groups.count))
-
-    def weighted(self, units: Units) -> Units:
-        groups, weight = self.gather(units).groups, self.weight[units.groups.index]
-        weight = weight / groups.mean(weight)[groups.index]
-        return Units(groups, units.baseline * weight, units.arm * weight, units.trial)
-
-
-def by_workload(matches: Matches, alpha: Floats) -> RowLayout:
-    count, workload = matches.comparison.count, matches.workload.index
-    names = [matches.trials.workloads[code] for code in workload]
-    return RowLayout(Groups.of_rows(count, 1), names, matches.arm, alpha[workload], np.ones(count))
-
-
-def pooled(matches: Matches, alpha: Floats, weight: Floats) -> RowLayout:
-    """A row for each arm, at the strictest level of its workloads. `alpha` and `weight` are each workload's."""
-    arms, index = np.unique(matches.arm, return_inverse=True)
-    groups, workload = Groups(index, len(arms)), matches.workload.index
-    return RowLayout(groups, [POOLED] * len(arms), arms, -groups.max(-alpha[workload]), weight[workload])
 
 
 def compare_arms(matches: Matches, rows: RowLayout, baseline: str, design: Design, metric: Metric) -> list[Comparison]:
@@ -70,7 +38,7 @@ def compare_arms(matches: Matches, rows: RowLayout, baseline: str, design: Desig
     other = change(units, formula(design, OTHER_INTERVAL[design.interval]), rows.alpha)
     turned_to = _turned_by_faults(matches, rows, values, estimate, design)
     stands = np.isnan(turned_to)
-    one_out, rests_on = leave_one_out(units, estimate, formula(design), rows.alpha)
+    one_out, rests_on, without = leave_one_out(units, estimate, formula(design), rows.alpha)
     rests_on[~stands] = -1
     unit_names = iter(trials.unit_names(rests_on[rests_on >= 0]))
     tasks = rows.groups.tally(trials.by_task[matches.workload.index])
@@ -94,11 +62,12 @@ def compare_arms(matches: Matches, rows: RowLayout, baseline: str, design: Desig
         equivalent=_where(stands & ~np.isnan(estimate.low) & bool(margin), estimate.within(margin or 0)),
         median_change_pct=median_change_pct(units),
         wins=groups.tally(units.arm < units.baseline * _TIE),
-        **_success_columns(matches, rows, design.success_margin_pct),
+        **success_columns(matches, rows, design),
         other_interval_pct=other.bounds,
         other_verdict=_where(stands, other.verdict),
         leave_one_out_pct=one_out,
         verdict_rests_on=[next(unit_names) if trial >= 0 else None for trial in rests_on],
+        verdict_without=_where(rests_on >= 0, without),
         **_order_columns(matches, rows, baseline, values),
     )
 
@@ -119,22 +88,6 @@ def _turned_by_faults(matches: Matches, rows: RowLayout, values: Floats, estimat
             turned |= estimate.within(margin) & ~other.within(margin)
         turned_to = np.where(turned & ~np.isnan(estimate.low), other.value, turned_to)
     return turned_to
-
-
-def _success_columns(matches: Matches, rows: RowLayout, margin: float | None) -> dict[str, ArrayLike]:
-    # A pair with an unknown cost still counts here: such trials are often time-outs, and so failures.
-    success = matches.trials.numbers("success")
-    difference = success_difference(rows.gather(matches.units(success)), rows.alpha)
-    columns: dict[str, ArrayLike] = {}
-    for name, flags in (("successes", success == 1), ("scored", ~np.isnan(success))):
-        counts = rows.gather(matches.tallies(flags))
-        columns[f"baseline_{name}"] = counts.groups.sum(counts.baseline).astype(int)
-        columns[f"arm_{name}"] = counts.groups.sum(counts.arm).astype(int)
-    return columns | {
-        "success_change_points": difference.value,
-        "success_interval_points": difference.bounds,
-        "non_inferior": difference.low > -margin if margin else np.full(rows.groups.count, None),
-    }
 
 
 def _order_columns(matches: Matches, rows: RowLayout, baseline: str, values: Floats) -> dict[str, ArrayLike]:
@@ -185,14 +138,14 @@ def median_change_pct(units: Units) -> Floats:
     return units.groups.median(np.where(units.baseline > 0, own, np.where(units.arm > 0, np.inf, 0.0)))
 
 
-def leave_one_out(units: Units, whole: Estimate, kind: Formula, alpha: Floats) -> tuple[Floats, NDArray[Any]]:
-    """The range of the change with any one unit left out, and a trial of a unit that the verdict rests on, or -1.
+def leave_one_out(units: Units, whole: Estimate, kind: Formula, alpha: Floats) -> tuple[Floats, Ints, NDArray[Any]]:
+    """The range of the change with any one unit left out, a trial of a unit that turns the verdict or -1, and to what.
 
     The verdict is tried without the unit that pulls the estimate up most, and without the one that pulls it down most.
     """
     pull, verdict = influence(units), whole.verdict
     rests_on = np.full(units.groups.count, -1)
-    ends = []
+    ends, turned_to = [], verdict.copy()
     for direction in (1, -1):
         extreme = units.groups.argmax(direction * pull)
         keep = np.ones(len(pull), dtype=bool)
@@ -200,8 +153,9 @@ def leave_one_out(units: Units, whole: Estimate, kind: Formula, alpha: Floats) -
         without = change(units.where(keep), kind, alpha)
         turned = ~np.isnan(without.low) & (without.verdict != verdict)
         rests_on[turned] = units.trial[extreme[turned]]
+        turned_to[turned] = without.verdict[turned]
         ends.append(without.value)
-    return np.column_stack(ends), rests_on
+    return np.column_stack(ends), rests_on, turned_to
 
 
 def possible_costs(trials: Trials) -> Floats | None:

@@ -213,11 +213,17 @@ def _highest(gained: Floats, lost: Floats, slack: Floats) -> Floats:
     inside, outside = seen, np.ones_like(seen)
     for _ in range(_BISECTIONS):
         true = (inside + outside) / 2
-        linear = (2 - seen) * true - gained - lost
-        likeliest_lost = (np.sqrt(np.maximum(linear**2 + 8 * lost * true * (1 - true), 0)) - linear) / 4
-        kept = (true - seen) ** 2 <= slack * (2 * likeliest_lost + true * (1 - true))
+        kept = (true - seen) ** 2 <= slack * variance_at(gained, lost, true)
         inside, outside = np.where(kept, true, inside), np.where(kept, outside, true)
     return inside
+
+
+def variance_at(gained: Floats, lost: Floats, true: Floats | float) -> Floats:
+    """The likeliest variance of one unit's difference in success, given the shares seen and the true difference."""
+    linear = (2 - (gained - lost)) * true - gained - lost
+    likeliest_lost = (np.sqrt(np.maximum(linear**2 + 8 * lost * true * (1 - true), 0)) - linear) / 4
+    variance: Floats = 2 * likeliest_lost + true * (1 - true)
+    return variance
 
 
 def usd_per_success(units: Units) -> Estimate:

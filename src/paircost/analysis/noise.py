@@ -75,6 +75,13 @@ class Prior:
         found = [noise for comparison in comparisons.tolist() if (noise := self._of_comparison(comparison))]
         return max(found, key=lambda noise: noise.variance, default=None)
 
+    @property
+    def share_differing(self) -> float | None:
+        """The share of the units in which the arms differ in success, if enough were scored."""
+        units = self._matches.units(self._trials.numbers("success"))
+        differences = np.abs(units.arm - units.baseline)[self._wanted[units.groups.index]]
+        return float(differences.mean()) if len(differences) >= FEWEST_PRIOR_UNITS else None
+
     def _of_comparison(self, comparison: int) -> Noise | None:
         keep = (self._means.groups.index == comparison) & ~np.isnan(self._means.baseline + self._means.arm)
         means, errors, repeats = (units.where(keep) for units in (self._means, self._errors, self._repeats))

@@ -10,12 +10,12 @@ from scipy.special import ndtri
 
 from paircost.analysis.groups import Floats, Groups, Ints
 from paircost.analysis.intervals import Units, change, formula, units_to_show_margin
+from paircost.analysis.more_pairs import WANTED_POWER
 from paircost.analysis.noise import Noise
 from paircost.analysis.sequential import interval_alpha, stopping_units
 from paircost.plan.design import Design
 from paircost.plan.fields import MOST_PAIRS
 
-WANTED_POWER = 0.8
 _SIMULATED_RUNS = 2_000
 _MOST_SIMULATED_UNITS = 400
 _MOST_BISECTED_UNITS = 64
@@ -25,7 +25,7 @@ _MOST_BISECTED_UNITS = 64
 class PowerForecast:
     """What to expect of a design at one true saving."""
 
-    power: float  # the chance that an arm's verdict is "less"
+    power: float  # the chance of the answer that is wanted
     expected_units: float
 
 
@@ -52,7 +52,7 @@ class SimulatedDesign:
         costs = Units.of_rows(baseline, arm * (1 - saving_pct / 100) ** gain)
         runs = Groups.of_rows(len(baseline) // self.treatments, self.treatments)
         used = np.full(runs.count, size)
-        if self.design.stopping == "sequential":
+        if self.design.stopping == "sequential" and not self.design.stops_on_decisions:
             used = self._units_used(costs, runs, size)
             costs = costs.where(costs.trial % size < used[runs.index][costs.groups.index])
         verdicts = change(costs, formula(self.design), self.alpha).verdict

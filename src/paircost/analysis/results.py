@@ -37,13 +37,36 @@ class Comparison(TypedDict):
     arm_scored: int
     success_change_points: float | None
     success_interval_points: list[float] | None
+    success_differs_pct: float | None  # of the units
     non_inferior: bool | None
+    worse: bool  # its success counts against the arm, by the plan's rule
     other_interval_pct: list[float] | None
     other_verdict: Verdict | None
     leave_one_out_pct: list[float] | None
     verdict_rests_on: str | None
+    verdict_without: Verdict | None  # with that pair or task left out
     arm_first_change_pct: float | None
     baseline_first_change_pct: float | None
+    rehearsal: NotRequired[bool]
+
+
+Outcome = Literal["switch", "keep", "undecided"]
+
+
+class Decision(TypedDict):
+    """What to do about one arm, judged over all workloads."""
+
+    arm: str
+    decision: Outcome
+    reason: str
+    more_pairs: int | None  # about how many a new study would need, if undecided
+    more_usd: float | None
+    pairs: int
+    change_pct: float | None
+    verdict: Verdict | None
+    equivalent: bool | None
+    success_change_points: float | None
+    non_inferior: bool | None
     rehearsal: NotRequired[bool]
 
 

@@ -17,7 +17,8 @@ from paircost.util import own_files
 from paircost.util.wording import bulleted, pluralize
 
 _ASKED = {
-    "against": "The other model",
+    "against": "The other model, or several with commas",
+    "efforts": "The efforts, with commas, the present one first",
     "plugin": "The plugin's folder",
     "mcp": "The command that starts the server",
     "instructions": "The instruction file",
@@ -28,7 +29,12 @@ _MOST_FAULTS_SHOWN = 20
 
 def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", file_okay=False, help="Default: here.")] = Path(),
-    against: Annotated[str | None, typer.Option(metavar="MODEL", help="Compare --model with this one.")] = None,
+    against: Annotated[
+        list[str] | None, typer.Option(metavar="MODEL,...", help="Compare --model with this one, or race several.")
+    ] = None,
+    efforts: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="Compare these efforts of --model, the present one first.")
+    ] = None,
     plugin: Annotated[str | None, typer.Option(metavar="DIR", help="Compare with and without this plugin.")] = None,
     mcp: Annotated[str | None, typer.Option(metavar="COMMAND", help="With and without this MCP server.")] = None,
     instructions: Annotated[str | None, typer.Option(metavar="FILE", help="With and without this file.")] = None,
@@ -45,13 +51,17 @@ def init(
 
     With no options it asks or, with no terminal, writes a plan that rehearses with no client or key.
     """
+    from paircost.analysis.decision_power import pairs_to_plan
+    from paircost.plan.design import Design
     from paircost.plan.questions import PLACEHOLDER, question_about
     from paircost.plan.starter import SCHEMA_FILE, plan_text, schema_text
 
     path = folder / "plan.toml"
     if os.path.lexists(path):
         raise BadInputError(f"{path} already exists. Name another folder.")
-    given = {"against": against, "plugin": plugin, "mcp": mcp, "instructions": instructions, "gateway": gateway}
+    models = None if against is None else ",".join(against)
+    given = {"against": models, "efforts": efforts}
+    given |= {"plugin": plugin, "mcp": mcp, "instructions": instructions, "gateway": gateway}
     if empty := [kind for kind, value in given.items() if value is not None and not value.strip()]:
         raise BadInputError(f"--{empty[0]} is empty.")
     if not 0 < cap < math.inf:
@@ -64,7 +74,8 @@ def init(
     question = PLACEHOLDER
     for kind, value in changes.items():
         question = question_about(kind, value, agent or "claude-code", model, folder)
-    _write_if_valid(path, plan_text(question, list(dict.fromkeys(workload or ("edit", "log"))), cap))
+    pairs = pairs_to_plan(Design(stopping=question.stopping), question.treatments)
+    _write_if_valid(path, plan_text(question, list(dict.fromkeys(workload or ("edit", "log"))), cap, pairs))
     if own_files.author_of(schema := folder / SCHEMA_FILE, SCHEMA) == "user":
         print(f"{schema} is not paircost's, and is left as it is. `paircost schema` prints that.", file=sys.stderr)
     else:
@@ -82,6 +93,7 @@ def _ask() -> tuple[dict[str, str], str | None]:
         "mcp": "With and without an MCP server",
         "instructions": "With and without an instruction file",
         "gateway": "Through a gateway, and direct",
+        "efforts": "One model at several efforts",
         "noise": "An arm against itself, to measure noise",
         "": "Nothing yet: a plan to rehearse, with no client or key",
     }

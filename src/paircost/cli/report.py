@@ -22,6 +22,7 @@ _MOST_FINDINGS_SHOWN = 10
 def report(
     sources: params.Sources,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with numbers unrounded.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="Print every table and finding, and the method.")] = False,
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write the report as Markdown.")
     ] = None,
@@ -29,17 +30,24 @@ def report(
         bool, typer.Option("--quotes", help="In the Markdown, also quote errors, prompts and other text from the run.")
     ] = False,
     html: HtmlOption = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on any finding against the treatment.")] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit 1 if harm is shown, or on another finding against an arm.")
+    ] = False,
     baseline: Annotated[str | None, typer.Option(metavar="ARM", help="The arm that the others face.")] = None,
     interval: Annotated[
         Literal["ratio", "paired-t"] | None, typer.Option(help="The interval. Default: the plan's, else ratio.")
     ] = None,
     stopping: Annotated[
-        Literal["fixed", "sequential"] | None,
-        typer.Option(help="`sequential` replays the pairs in order and stops when clear. Default: the plan's."),
+        Literal["fixed", "sequential", "race"] | None,
+        typer.Option(help="Replay the pairs in order, and stop as this rule would. Default: the plan's."),
+    ] = None,
+    success_rule: Annotated[
+        Literal["margin", "any-lower"] | None,
+        typer.Option(help="`any-lower` holds any lower success rate against an arm. Default: the plan's, else margin."),
     ] = None,
     success_margin: Annotated[
-        float | None, typer.Option(metavar="POINTS", help="The points of success rate that an arm may lose.")
+        float | None,
+        typer.Option(metavar="POINTS", help="The points of success rate that an arm may lose. Default: 10."),
     ] = None,
     equivalence_margin: Annotated[
         float | None, typer.Option(metavar="PERCENT", help="A change too small to matter.")
@@ -51,7 +59,7 @@ def report(
     model: params.Model = None,
     input_share: params.InputShare = None,
 ) -> None:
-    """Compare each arm with the baseline: cost, success and a verdict."""
+    """Compare each arm with the baseline: cost, success and a decision."""
     from paircost.analysis.analyse import Choices
     from paircost.record.folder import ResultsFolder
     from paircost.report.build import build_report
@@ -75,7 +83,8 @@ def report(
         return
     options = params.source_options(column, prices, model, input_share, arm).for_metric(metric)
     frame = load_sources(sources, options)
-    built = build_report(frame, Choices(baseline, interval, stopping, success_margin, equivalence_margin, metric))
+    choices = Choices(baseline, interval, stopping, success_margin, equivalence_margin, metric, success_rule)
+    built = build_report(frame, choices)
     if markdown:
         own_files.write(markdown, to_markdown(built, quotes=quotes), MARKDOWN)
     if html:
@@ -86,7 +95,7 @@ def report(
         json.dump(built.as_json(), sys.stdout, indent=2, allow_nan=False)  # a large one would double the memory
         print()
     else:
-        print_report(built)
+        print_report(built, full=full)
     if strict and (against := built.against_treatment):
         lines = [printable(f"{finding.kind}: {finding.message}", 500) for finding in against]
         raise CheckFailedError(bulleted("The report has findings against the treatment:", lines, _MOST_FINDINGS_SHOWN))

@@ -66,7 +66,7 @@ def run_and_report(plan: Path, options: "RunOptions") -> None:
         so_far = f"\nWhat has run so far: paircost report {folder.path}" if folder.has_trials else ""
         raise StoppedEarlyError(f"{mark}{error}{so_far}") from None
 
-    print_report(write_result(folder))
+    print_report(write_result(folder), full=False)
     sys.stdout.flush()
     print(f"\nThe record is in {folder.path}", file=sys.stderr)
 

@@ -5,6 +5,7 @@ the JSON to its figures, and each document that differs to the checksum that `pu
 """
 
 import json
+import re
 from collections.abc import Iterator
 from hashlib import sha256
 from importlib.metadata import version
@@ -133,7 +134,7 @@ def compare_documents(bundle: Bundle, documents: dict[str, str]) -> tuple[list[s
 
 
 def _json_differences(stored: Any, derived: Any, key: str, *, figures_only: bool) -> Iterator[str]:
-    if figures_only and key in _MAY_DIFFER:
+    if figures_only and (key in _MAY_DIFFER or re.fullmatch(r"decisions\[\d+\]\.reason", key)):
         return
     if isinstance(stored, dict) and isinstance(derived, dict):
         if figures_only and derived.get("withheld_change_pct") is not None and "withheld_change_pct" not in stored:

@@ -7,16 +7,16 @@ from pathlib import Path
 
 from paircost.analysis.results import WorkloadProgress
 from paircost.evidence.index import BundleIndex
+from paircost.evidence.races import candidates_by_attempt
 from paircost.plan.loading import LoadedPlan
 from paircost.plan.lock import Lock
 from paircost.plan.tasks import Task
 from paircost.record.rows import Attempt, InvalidReason, Start
 from paircost.runner.pairs import Pair, order_in_pair, pairs_of
+from paircost.runner.scheduling.outcomes import PairKey
 from paircost.sources.bundle.layout import MANIFEST, ROW_FILES
 from paircost.sources.bundle.read import Bundle
 from paircost.util.wording import join_truncated
-
-PairKey = tuple[str, int]  # a workload and a pair's number
 
 
 def schedule_of(lock: Lock) -> dict[PairKey, Pair]:
@@ -29,11 +29,12 @@ def schedule_of(lock: Lock) -> dict[PairKey, Pair]:
 def pair_faults(index: BundleIndex) -> Iterator[str]:
     bundle = index.bundle
     schedules = {lock.hash: schedule_of(lock) for lock in bundle.locks.values()}
+    candidates = candidates_by_attempt(index)
     tries: Counter[PairKey | None] = Counter()
     done: dict[PairKey, str] = {}  # the start in which each pair was valid
     for attempt in bundle.rows(Attempt):
         lock, key = index.lock_of(attempt), None if attempt.role == "smoke" else (attempt.workload, attempt.pair)
-        problems = [*_trial_problems(index, attempt, lock)]
+        problems = [*_trial_problems(index, attempt, lock, candidates.get(attempt.id))]
         if attempt.number != tries[key] + 1:
             problems.append(f"its number should be {tries[key] + 1}, so an attempt was removed or added.")
         tries[key] = attempt.number
@@ -95,9 +96,12 @@ def _schedule_problems(attempt: Attempt, pair: Pair | None, lock: Lock, done: di
         yield f"it ran with no valid warm-up, {pair.workload} pair {skipped}, before it."
 
 
-def _trial_problems(index: BundleIndex, attempt: Attempt, lock: Lock) -> Iterator[str]:
+def _trial_problems(index: BundleIndex, attempt: Attempt, lock: Lock, racing: frozenset[str] | None) -> Iterator[str]:
+    if racing is not None and not racing:
+        yield "the race had ended, or had not yet taken the look before it."
+        return
     trials = [recorded.trial for recorded in index.trials_of[attempt.id]]
-    planned = order_in_pair(lock.plan.arm_order, attempt.pair)
+    planned = order_in_pair(lock.plan.arm_order, attempt.pair, racing)
     expected = planned[: len(trials)] if attempt.invalid_reason else planned
     if [(trial.position, trial.arm) for trial in trials] != list(enumerate(expected)):
         found = ", ".join(f"{trial.arm} at position {trial.position}" for trial in trials) or "no trial"

@@ -11,7 +11,7 @@ from paircost.record.rows import Attempt, Call, LatePrice, Trial
 from paircost.report.blocks import Block, Heading, Paragraph
 from paircost.report.figures import dollars
 from paircost.report.model import REHEARSAL_MARK
-from paircost.report.sections.verdicts import headlines
+from paircost.report.sections.decisions import headlines
 from paircost.sources.bundle.layout import REPORT_JSON
 from paircost.sources.bundle.read import Bundle
 from paircost.util.wording import join_truncated, pluralize
@@ -49,7 +49,7 @@ def verified_blocks(verified: Verified) -> list[Block]:
         *mark,
         Paragraph(f"Verified: {checked}", "strong"),
         *_gaps(bundle),
-        *headlines(verified.report.analysis),
+        *headlines(verified.report.analysis, verified.report.decisions),
         *(Paragraph(f"Against the treatment: {each.message}", "item") for each in against[:_MOST_FINDINGS_SHOWN]),
         *[Paragraph(f"And {rest:,} more against the treatment.", "item")] * (rest > 0),
         *_unconfirmed(verified),

@@ -9,7 +9,7 @@ CURRENT_VERSION = 2
 # For each earlier version, the keys whose default has changed since. `*` stands for every table at that level.
 _EARLIER: dict[int, dict[str, Any]] = {
     1: {
-        "design": {"rate_limits": "rerun", "interval_version": 1},
+        "design": {"rate_limits": "rerun", "interval_version": 1, "success_rule": "any-lower"},
         "arms": {"*": {"answered_by": ["*"], "load_project": False, "max_output_tokens": 0}},
     },
 }

@@ -281,7 +281,7 @@ def _with_tasks(path: Path, plan: Plan, defaults_version: int) -> LoadedPlan:
             tasks[name] = load_tasks(name, declared, path.parent, seed, format_1=format_1)
         else:
             workloads[name], tasks[name] = load_builtin(name, declared, path.parent, seed, format_1=format_1)
-        if plan.design.stopping == "sequential":  # an early stop must not see only the top of a sorted file
+        if plan.design.stopping != "fixed":  # an early stop must not see only the top of a sorted file
             tasks[name].sort(key=lambda task: seeded_rank(seed, task.id))
     return LoadedPlan(path, plan.model_copy(update={"workloads": workloads}), tasks, defaults_version)
 

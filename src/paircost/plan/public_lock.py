@@ -32,7 +32,8 @@ _PUBLIC_PLAN = {
     **_all_of("name question baseline limits rehearsal prices"),
     "design": _all_of(
         "pairs warmup concurrency seed stopping interval success_margin_pct equivalence_margin_pct target_saving_pct "
-        "assume_run_spread_pct assume_task_spread_pct sandbox require_lock rate_limits interval_version"
+        "assume_run_spread_pct assume_task_spread_pct sandbox require_lock rate_limits interval_version "
+        "success_rule"
     ),
     "arms": {
         "*": _all_of(

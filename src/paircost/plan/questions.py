@@ -1,6 +1,7 @@
-"""The common questions, each as two arms that differ in one thing."""
+"""The common questions, each as arms that differ in one thing."""
 
 import os
+import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from paircost.errors import BadInputError
+from paircost.plan.design import Stopping
 
 USUAL_MODELS = {"claude-code": "claude-opus-5-5", "codex": "gpt-5.5", "gemini": "gemini-3.8-flash"}
 
@@ -19,6 +21,14 @@ class Question:
     name: str
     text: str
     arms: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # the baseline first
+
+    @property
+    def treatments(self) -> int:
+        return max(len(self.arms) - 1, 1)
+
+    @property
+    def stopping(self) -> Stopping:
+        return "fixed" if self.name == "noise" else "race" if self.treatments > 1 else "sequential"
 
 
 PLACEHOLDER = Question("first-try", "Is the small model cheaper, without failing more?")
@@ -39,11 +49,10 @@ def question_about(kind: str, value: str, agent: str, model: str | None, folder:
         return Question(kind, text, {"plain": plain, kind: plain | change})
 
     match kind:
-        case "against" if value == model:
-            raise BadInputError(f"Both arms would use {model}. Name the baseline's with --model, or use --noise.")
         case "against":
-            text = f"Is {value} cheaper than {model}, without failing more?"
-            return Question("models", text, {"current": plain, "candidate": plain | {"model": value}})
+            return _models(plain, _listed(kind, value))
+        case "efforts":
+            return _efforts(plain, _listed(kind, value))
         case "plugin":
             return treated("the plugin", plugins=[from_plan(value)])
         case "instructions":
@@ -56,6 +65,34 @@ def question_about(kind: str, value: str, agent: str, model: str | None, folder:
             server = {"command": f"./{command}" if local else command, "args": args}
             return treated("the MCP server", mcp_servers={"server": server})
     return Question("noise", "How much does cost vary when nothing changes?", {"first": plain, "second": plain})
+
+
+def _models(plain: dict[str, str], others: list[str]) -> Question:
+    model = plain["model"]
+    if model in others:
+        raise BadInputError(f"Both arms would use {model}. Name the baseline's with --model, or use --noise.")
+    if len(others) == 1:
+        text, names = f"Is {others[0]} cheaper than {model}, without failing more?", ["candidate"]
+    else:
+        text = f"Which is the cheapest model that fails no more than {model}?"
+        names = [re.sub(r"[^\w.+@-]+", "-", other).strip("-.+@")[:90] for other in others]
+    if len({"", "current", *names}) < len(names) + 2:  # such as names that differ only in their punctuation
+        names = [f"model-{number}" for number in range(1, len(others) + 1)]
+    arms = {name: plain | {"model": other} for name, other in zip(names, others, strict=True)}
+    return Question("models", text, {"current": plain, **arms})
+
+
+def _efforts(plain: dict[str, str], efforts: list[str]) -> Question:
+    if len(efforts) < 2:
+        raise BadInputError("--efforts takes two or more, the present one first, as in high,medium,low.")
+    text = f"Which is the cheapest effort at which {plain['model']} fails no more than at {efforts[0]}?"
+    return Question("efforts", text, {effort: plain | {"effort": effort} for effort in efforts})
+
+
+def _listed(option: str, value: str) -> list[str]:
+    if not (names := list(dict.fromkeys(filter(None, map(str.strip, value.split(",")))))):
+        raise BadInputError(f"--{option} is empty.")
+    return names
 
 
 def _words(command: str) -> list[str]:

@@ -6,10 +6,18 @@ from pathlib import Path
 
 from paircost.plan.questions import Question
 from paircost.plan.schema import Plan
-from paircost.util.toml_file import toml_value
+from paircost.util.toml_file import toml_key, toml_value
 
 SCHEMA_FILE = "plan.schema.json"
-_PAIRS = "pairs = 12  # for each workload; `paircost check` says what saving that can detect\n"
+_DESIGN = """\
+stopping = "{stopping}"  # {meaning}
+pairs = {pairs}  # for each workload, at most; `paircost check` says what that can decide
+"""
+_STOPPING = {
+    "fixed": "every pair runs",
+    "sequential": "stop as soon as there is a decision",
+    "race": "an arm stops once it is decided, hopeless, or dearer than one that has won",
+}
 _LOCAL_ARMS = """\
 # These arms are placeholders that need no client and no key. For a real run, name the models of a server of
 # your own, or write a plan for a real client: see `paircost init --help`.
@@ -36,22 +44,25 @@ _OWN_TASK = """\
 """
 
 
-def plan_text(question: Question, workloads: Sequence[str], cap_usd: float) -> str:
+def plan_text(question: Question, workloads: Sequence[str], cap_usd: float, pairs: int) -> str:
+    """Return a plan with about this many pairs in all."""
+    each = 2 * -(-pairs // (2 * len(workloads)))
+    design = _DESIGN.format(stopping=question.stopping, meaning=_STOPPING[question.stopping], pairs=each)
     tasks = "\n".join(f"[workloads.{name}]\nbuiltin = {toml_value(name)}\n" for name in workloads)
-    return f"{above_workloads(question, cap_usd, _PAIRS)}\n{tasks}\n{_OWN_TASK}"
+    return f"{above_workloads(question, cap_usd, design)}\n{tasks}\n{_OWN_TASK}"
 
 
 def above_workloads(question: Question, cap_usd: float, design: str) -> str:
     """Return the text of a plan up to its workloads. `design` holds further lines for that table."""
     arms = "\n".join(
-        f"[arms.{name}]\n" + "".join(f"{key} = {toml_value(value)}\n" for key, value in arm.items() if value)
+        f"[arms.{toml_key(name)}]\n" + "".join(f"{key} = {toml_value(value)}\n" for key, value in arm.items() if value)
         for name, arm in question.arms.items()
     )
     return f"""\
 #:schema ./{SCHEMA_FILE}
 name = {toml_value(question.name)}
 question = {toml_value(question.text)}
-baseline = {toml_value(next(iter(question.arms), "large"))}  # the arm that the other is compared with
+baseline = {toml_value(next(iter(question.arms), "large"))}  # the arm that the others are compared with
 
 [design]
 {design}\

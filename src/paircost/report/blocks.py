@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 
 # The sections that the page looks for, in the order that it shows them. Any other follows these.
 SectionId = Literal[
-    "cost", "pairs", "money", "sources", "success", "per_success", "gates", "claims", "solvers", "frontier", "findings",
-    "invalid_attempts", "amendment", "other",
+    "decisions", "cost", "pairs", "money", "sources", "success", "per_success", "gates", "claims", "solvers",
+    "frontier", "findings", "invalid_attempts", "amendment", "other",
 ]  # fmt: skip
 Style = Literal["plain", "strong", "item"]  # consecutive items make a list
 Formatters = Mapping[str, Callable[[Any], str]]  # a column's name, and how to get its cell from a row
@@ -31,6 +31,10 @@ class Paragraph:
     text: str
     style: Style = "plain"
     quotes_the_run: bool = False  # so the views that are made to be shared leave it out
+
+
+class Legend(Paragraph):
+    """A paragraph that explains a mark in the table above it."""
 
 
 @dataclass(frozen=True)

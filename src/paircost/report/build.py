@@ -9,6 +9,7 @@ from paircost.analysis.scores import Scores, has_claims, has_stages
 from paircost.report.blocks import Heading, Paragraph
 from paircost.report.model import Report
 from paircost.report.sections.audit import add_conduct, add_provenance, add_scoring
+from paircost.report.sections.decisions import decision_table, decisions_of, headlines
 from paircost.report.sections.gateways import add_gateways
 from paircost.report.sections.method import method_note
 from paircost.report.sections.money import add_breakdown, add_cross_checks, add_spend
@@ -17,7 +18,7 @@ from paircost.report.sections.sources import add_sources
 from paircost.report.sections.stages import add_claims, add_stages
 from paircost.report.sections.tables import cost_section, sensitivity_section, success_section
 from paircost.report.sections.validity import add_split_starts, add_validity
-from paircost.report.sections.verdicts import analysis_findings, headlines, unfinished
+from paircost.report.sections.verdicts import analysis_findings, unfinished
 from paircost.sources.frame import TrialFrame
 from paircost.sources.tallies import RecordSummary
 
@@ -26,20 +27,21 @@ _AS_REGISTERED = Choices()
 
 def build_report(frame: TrialFrame, choices: Choices = _AS_REGISTERED) -> Report:
     analysis = analyse(frame, choices)
-    report = Report(frame.name, frame.rehearsal, analysis)
+    report = Report(frame.name, frame.rehearsal, analysis, decisions_of(analysis))
     if frame.plan and frame.plan.question:
         report.summary.append(Paragraph(" ".join(frame.plan.question.split())))
     if analysis.departures:
         report.summary.append(Paragraph("EXPLORATORY: this is not the analysis that the plan registered.", "strong"))
     if unfinished(analysis):
         report.summary.append(Paragraph("INCOMPLETE: fewer pairs than planned, so the answer may change.", "strong"))
-    report.summary += headlines(analysis)
+    report.summary += headlines(analysis, report.decisions)
     add_gateways(report, frame)
     if frame.registration is None and choices.baseline is None and analysis.baseline != "baseline":
         report.summary.append(Paragraph(f"{analysis.baseline} is taken as the baseline; --baseline names another."))
     report.findings += frame.findings
     report.findings += analysis_findings(analysis)
     if analysis.comparisons:
+        report.summary += decision_table(analysis, report.decisions)
         report.summary += cost_section(analysis)
         report.sections += success_section(analysis)
     _add_outcomes(report, frame)
@@ -52,7 +54,7 @@ def build_report(frame: TrialFrame, choices: Choices = _AS_REGISTERED) -> Report
         _add_audit(report, frame.recording)
     for run in frame.joined_runs:
         if run.recording:
-            alone = Report(run.name, run.rehearsal, analysis)
+            alone = Report(run.name, run.rehearsal, analysis, [])
             _add_audit(alone, run.recording)
             report.findings += [replace(each, message=f"{run.name}: {each.message}") for each in alone.findings]
             report.summary += [block for block in alone.summary if block not in report.summary]

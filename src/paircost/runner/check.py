@@ -111,7 +111,7 @@ def _forecast(result: CheckResult, loaded: LoadedPlan, lock: Lock, prior: TrialF
     total = Decimal(0)
     for name, each in result.forecasts.items():
         pairs = loaded.pairs(name) + loaded.plan.design.warmup
-        total += each.least_usd_per_pair * pairs
+        total += each.least_usd_per_pair * (1 if loaded.plan.design.stopping == "race" else pairs)
         result.passed.append(each.describe(name, pairs))
     if total > cap:
         result.faults.append(f"The forecast, ${total:.2f}, is over the cap of ${cap:.2f}, so `run` would not start.")

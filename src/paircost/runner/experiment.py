@@ -29,7 +29,9 @@ from paircost.runner.progress import Note, Watcher, logged
 from paircost.runner.providers import choose_provider
 from paircost.runner.requests import TrialOutput
 from paircost.runner.scheduling.forecast import Forecast, forecast
-from paircost.runner.scheduling.scheduler import Scheduler, WorkloadQueue
+from paircost.runner.scheduling.queue import WorkloadQueue, recorded_pairs
+from paircost.runner.scheduling.scheduler import Scheduler
+from paircost.runner.scheduling.stopping import StoppingRule
 from paircost.runner.state import RunState, open_run_state
 from paircost.sources.frame import TrialFrame
 from paircost.util.wording import pluralize
@@ -98,10 +100,12 @@ class Experiment:
             self._refuse_other_run(run_state, backend)
             run_state.show_notes(note)
             forecasts = {name: forecast(loaded, name, options.prior, run_state.prices) for name in self._workloads}
-            queues = [WorkloadQueue(loaded, name, forecasts[name].usd_per_pair) for name in self._workloads]
+            stopping = loaded.plan.design.stopping
+            rule = StoppingRule(loaded, {} if stopping == "fixed" else recorded_pairs(run_state.store))
+            queues = [WorkloadQueue(loaded, name, forecasts[name].usd_per_pair, rule) for name in self._workloads]
             for queue in queues:
                 queue.resume(run_state.store)
-            _hold_forecast_to_cap(queues, forecasts, run_state.budget, note)
+            _hold_forecast_to_cap(queues, forecasts, run_state.budget, note, rule if stopping == "race" else None)
             prover = Prover(loaded, partial(backend.gate_fault, run_state), note)
             async with until(self._deadline):
                 await prover.prove_at_start({queue.workload: [pair.task for pair in queue.pending] for queue in queues})
@@ -113,7 +117,7 @@ class Experiment:
             ):
                 if options.smoke and unfinished:
                     await smoke(context, unfinished[0])
-                await Scheduler(context, queues, prover, watcher.show, self._deadline).run()
+                await Scheduler(context, queues, rule, prover, watcher.show, self._deadline).run()
 
     def _refuse_other_run(self, run_state: RunState, backend: Backend) -> None:
         if last := locking.last_start(run_state.store):
@@ -138,9 +142,16 @@ class Experiment:
 
 
 def _hold_forecast_to_cap(
-    queues: Sequence[WorkloadQueue], forecasts: Mapping[str, Forecast], budget: Budget, note: Note
+    queues: Sequence[WorkloadQueue],
+    forecasts: Mapping[str, Forecast],
+    budget: Budget,
+    note: Note,
+    race: StoppingRule | None,
 ) -> None:
-    """Show the forecast, and refuse to start if the part that comes from priors exceeds the cap."""
+    """Show the forecast, and refuse to start if the part that comes from priors exceeds the cap.
+
+    A race is meant to cost far less than all its pairs, so only those before its first look are held to the cap.
+    """
     from_priors = Decimal(0)
     for queue in (queue for queue in queues if queue.pending):
         pairs, prior = len(queue.pending), forecasts[queue.workload]
@@ -148,7 +159,7 @@ def _hold_forecast_to_cap(
             usd = queue.cost.expected_usd * pairs
             note(f"Forecast: {queue.workload} ${usd:.2f} for the {pluralize(pairs, 'pair')} left.")
         else:
-            from_priors += prior.least_usd_per_pair * pairs
+            from_priors += prior.least_usd_per_pair * (sum(map(race.allows, queue.pending)) if race else pairs)
             note(prior.describe(queue.workload, pairs))
     if from_priors and from_priors > budget.left:
         raise StoppedEarlyError(

@@ -1,6 +1,6 @@
 """Which pairs a workload has, and in what order the arms run in each."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,10 +32,13 @@ class Pair:
     role: Role = "measured"
     repeat: int = 1
     grind_try: GrindTry | None = None
+    candidates: frozenset[str] | None = None  # in a race, the arms that run beside the baseline
 
     def arms(self, loaded: LoadedPlan) -> list[str]:
         """Return the pair's arms, in the order in which they run."""
-        return [self.grind_try.arm] if self.grind_try else order_in_pair(loaded.plan.arm_order, self.number)
+        if self.grind_try:
+            return [self.grind_try.arm]
+        return order_in_pair(loaded.plan.arm_order, self.number, self.candidates)
 
     def __str__(self) -> str:
         if self.grind_try:
@@ -51,7 +54,10 @@ def pairs_of(loaded: LoadedPlan, workload: str) -> list[Pair]:
     return warmups + [Pair(workload, i + 1, tasks[i // repeats], repeat=i % repeats + 1) for i in range(count)]
 
 
-def order_in_pair(arms: Sequence[str], number: int) -> list[str]:
+def order_in_pair(arms: Sequence[str], number: int, candidates: Container[str] | None = None) -> list[str]:
+    """Return the baseline, which is first in `arms`, and the candidates, rotated so that each goes first in turn."""
+    if candidates is not None:
+        arms = [arms[0], *(arm for arm in arms[1:] if arm in candidates)]
     first = number % len(arms)
     return [*arms[first:], *arms[:first]]
 

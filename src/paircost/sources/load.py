@@ -60,7 +60,8 @@ def as_one_frame(parts: list[TrialFrame], options: SourceOptions = _DEFAULTS) ->
     parts = [_marked_if_repriced(part) for part in parts]
     _refuse_mixed_rehearsal(parts)
     frame = parts[0] if len(parts) == 1 and parts[0].recording else _joined(parts)
-    findings = [*_estimates(frame, options), *frame.findings, *gaps(frame.columns, options.needs_cost)]
+    is_race = frame.registration is not None and frame.registration.design.stopping == "race"
+    findings = [*_estimates(frame, options), *frame.findings, *gaps(frame.columns, options.needs_cost, is_race)]
     if not any(part.registration for part in parts):
         findings += doubtful_rows(frame.columns)
     _log.info("Read %d trials from %s", len(frame), frame.name)

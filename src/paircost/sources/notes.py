@@ -34,7 +34,7 @@ def against_total(name: str, stated: float | None, found: float, shown: str = "$
     return [Finding("stated_total", message)]
 
 
-def gaps(columns: Columns, needs_cost: bool) -> Iterator[Finding]:
+def gaps(columns: Columns, needs_cost: bool, is_race: bool = False) -> Iterator[Finding]:
     """Name the rows that count but cannot be compared."""
     counts = counted(columns)
     unknown = counts & np.isnan(columns["cost_usd"])
@@ -47,7 +47,8 @@ def gaps(columns: Columns, needs_cost: bool) -> Iterator[Finding]:
     alone = np.zeros(len(counts), bool)
     alone[rows] = size_of(pair) == 1
     yield from by_arm("unpaired_rows", columns, alone, "left unpaired", "No other arm has a row to match.")
-    yield from _absences(columns, rows, workload, pair)
+    if not is_race:
+        yield from _absences(columns, rows, workload, pair)
 
 
 def nothing_in_common(columns: Columns) -> Iterator[Finding]:

@@ -1,13 +1,16 @@
-"""What `check` says about the savings that a plan can detect."""
+"""What `check` says about the savings that a plan can detect, and the pairs that a decision needs."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from functools import cache
 
-from paircost.analysis.intervals import units_to_show_margin
+from paircost.analysis.decision_power import SimulatedStudy
+from paircost.analysis.intervals import ALPHA, units_to_show_margin
+from paircost.analysis.margin import fewest_units
+from paircost.analysis.more_pairs import WANTED_POWER
 from paircost.analysis.noise import ASSUMED_SIZE_SPREAD_PCT, FEWEST_PRIOR_UNITS, Prior, assumed_noise
-from paircost.analysis.power import WANTED_POWER, SimulatedDesign
+from paircost.analysis.power import SimulatedDesign
 from paircost.plan.design import Design, Stopping
 from paircost.plan.loading import LoadedPlan
 from paircost.report.blocks import Block, Heading, Paragraph, Table
@@ -16,18 +19,82 @@ from paircost.sources.frame import TrialFrame
 from paircost.util.wording import join_truncated, pluralize
 
 _MOSTLY_RUN_NOISE = 0.8  # a share of the variance
+_SHARES_DIFFERING = (0, 0.05, 0.2)  # two strong models differ on about a fifth of SWE-bench
 
 
 def power_blocks(
-    loaded: LoadedPlan, usd_per_pair: Mapping[str, Decimal | float | None], prior: TrialFrame | None = None
+    loaded: LoadedPlan, usd_per_pair: Mapping[str, Decimal | float | None], frame: TrialFrame | None = None
 ) -> list[Block]:
     """Describe what the plan can detect. `usd_per_pair` is each workload's expected cost of a pair, where known."""
     design = loaded.plan.design
-    target = design.target_saving_pct
-    experiments = _experiments(loaded, prior)
+    prior = Prior(frame, _prior_arms(loaded, frame), design) if frame else None
+    experiments, target = _experiments(loaded, prior), design.target_saving_pct
     pools = [name for name in experiments if len(loaded.tasks[name]) > 1]
-    # Workloads of one size share one experiment when its noise is assumed.
-    detects, sized = cache(_detects), cache(_sized)
+    detects = cache(_detects)  # workloads of one size share one experiment when its noise is assumed
+    if design.success_rule == "margin":
+        sizing = _for_a_decision(design, experiments, usd_per_pair, prior.share_differing if prior else None)
+    else:
+        sizing = _for_each_workload(design, experiments, usd_per_pair, pools)
+    return [
+        Heading("What this plan can detect"),
+        Table(
+            ["Workload", "Pairs", f"Saving found {WANTED_POWER:.0%} of the time", f"Chance to find {target:g}%"],
+            [[name, f"{loaded.pairs(name):,}", *detects(each)] for name, each in experiments.items()],
+        ),
+        *sizing,
+        *(Paragraph(_tasks_or_repeats(name, experiments[name])) for name in pools),
+        *map(Paragraph, _noise_notes(design, experiments, pools, frame)),
+    ]
+
+
+def _for_a_decision(
+    design: Design,
+    experiments: Mapping[str, SimulatedDesign],
+    usd_per_pair: Mapping[str, Decimal | float | None],
+    measured: float | None,
+) -> Iterator[Block]:
+    study, margin = SimulatedStudy(design, list(experiments.values())), design.success_margin_pct or 0
+    planned, costs = sum(study.planned_units), [usd_per_pair.get(name) for name in experiments]
+    usd = sum(float(cost or 0) * each.units * each.repeats for cost, each in zip(costs, study.workloads, strict=True))
+    cases = {f"{share:.0%}": share for share in _SHARES_DIFFERING}
+    if measured is not None:
+        cases = {f"{measured:.0%}, as in the prior": measured}
+
+    def needs(differing: float) -> list[str]:
+        if (units := study.units_needed(differing)) is None:
+            return ["too many", NONE, NONE]
+        used = study.forecast(differing, [units]).expected_units
+        pairs = (f"{each * study.pairs_in_a_unit:,.0f}" for each in (units, used))
+        return [*pairs, NONE if None in costs else dollars(usd * used / planned)]
+
+    yield Paragraph(
+        f"To switch, all workloads together must show a saving and rule out a loss of {margin:g} points of success. "
+        f"For an arm that saves {design.target_saving_pct:g}% and is as good, that depends on how often just one "
+        "side of a pair succeeds:"
+    )
+    cost = "Cost, at most" if design.stopping == "race" else "Cost"
+    yield Table(
+        ["Pairs that differ", "Chance to switch", f"Pairs for {WANTED_POWER:.0%}", "Used on average", cost],
+        [
+            [name, _chance(study.forecast(each, study.planned_units).power), *needs(each)]
+            for name, each in cases.items()
+        ],
+    )
+    if (fewest := fewest_units(margin, ALPHA / study.workloads[0].treatments)) > planned:
+        yield Paragraph(
+            f"This plan can never decide to switch. Even with no failure, a success margin of {margin:g} points needs "
+            f"at least {fewest:,} pairs or tasks in all, and the plan has {planned:,}.",
+            "strong",
+        )
+
+
+def _for_each_workload(
+    design: Design,
+    experiments: Mapping[str, SimulatedDesign],
+    usd_per_pair: Mapping[str, Decimal | float | None],
+    pools: list[str],
+) -> Iterator[Block]:
+    sized = cache(_sized)
 
     def needs(name: str, stopping: Stopping) -> list[str]:
         if (pairs := sized(experiments[name], stopping)) is None:
@@ -36,26 +103,17 @@ def power_blocks(
         cost = NONE if usd is None else dollars(float(usd) * pairs[1])
         return [f"{pairs[0]:,}", cost] if stopping == "fixed" else [f"{pairs[0]:,}", f"{pairs[1]:,.0f}", cost]
 
-    return [
-        Heading("What this plan can detect"),
-        Table(
-            ["Workload", "Pairs", f"Saving found {WANTED_POWER:.0%} of the time", f"Chance to find {target:g}%"],
-            [[name, f"{loaded.pairs(name):,}", *detects(each)] for name, each in experiments.items()],
-        ),
-        Paragraph(f"Measured pairs needed to find a {target:g}% saving {WANTED_POWER:.0%} of the time:"),
-        Table(
-            ["Workload", "Fixed", "Cost", "Sequential, at most", "On average", "Cost"],
-            [[name, *needs(name, "fixed"), *needs(name, "sequential")] for name in experiments],
-        ),
-        *(Paragraph(_tasks_or_repeats(name, experiments[name])) for name in pools),
-        *map(Paragraph, _margin_warnings(design, experiments, pools)),
-        *map(Paragraph, _noise_notes(design, experiments, pools, prior)),
-    ]
+    target = design.target_saving_pct
+    yield Paragraph(f"Measured pairs needed to find a {target:g}% saving {WANTED_POWER:.0%} of the time:")
+    yield Table(
+        ["Workload", "Fixed", "Cost", "Sequential, at most", "On average", "Cost"],
+        [[name, *needs(name, "fixed"), *needs(name, "sequential")] for name in experiments],
+    )
+    yield from map(Paragraph, _margin_warnings(design, experiments, pools))
 
 
-def _experiments(loaded: LoadedPlan, frame: TrialFrame | None) -> dict[str, SimulatedDesign]:
+def _experiments(loaded: LoadedPlan, prior: Prior | None) -> dict[str, SimulatedDesign]:
     plan = loaded.plan
-    prior = Prior(frame, _prior_arms(loaded, frame), plan.design) if frame else None
     assumed = cache(lambda repeats: assumed_noise(plan.design, repeats))
     experiment = cache(
         lambda noise, units, repeats: SimulatedDesign(plan.design, noise, units, repeats, len(plan.arms) - 1)
@@ -77,7 +135,11 @@ def _prior_arms(loaded: LoadedPlan, frame: TrialFrame) -> list[str]:
 
 def _detects(experiment: SimulatedDesign) -> list[str]:
     power = experiment.forecast(experiment.design.target_saving_pct).power
-    return [_smallest_saving(experiment), f"{power:.0%}" if power < 0.99 else "over 99%"]
+    return [_smallest_saving(experiment), _chance(power)]
+
+
+def _chance(power: float) -> str:
+    return f"{power:.0%}" if power < 0.99 else "over 99%"
 
 
 def _smallest_saving(experiment: SimulatedDesign) -> str:

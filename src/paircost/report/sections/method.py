@@ -1,6 +1,7 @@
 """The analysis in sentences, for a pre-registration and for the foot of a report."""
 
 from paircost.analysis.looks import FIRST_LOOK
+from paircost.analysis.race import HOPELESS_CHANCE, PILOT_ERROR, PILOT_UNITS, RUNNING_SHARE
 from paircost.plan.design import Design
 
 _INTERVALS = {
@@ -15,8 +16,9 @@ def describe_analysis(design: Design, arms: int = 2) -> list[str]:
         "Every valid measured pair counts, and no outlier is dropped. A failed trial counts with its cost. "
         "In a pool the unit is the task, and its repeats are averaged.",
         _estimate(design, arms),
-        'The verdict is "less" or "more" only when the interval excludes zero. Otherwise it is "same", '
+        'The verdict is "less" or "more" only when the interval excludes zero. Otherwise there is no clear difference, '
         "which is no proof of equality.",
+        _decision(design, arms),
     ]
     if design.equivalence_margin_pct:
         margin = f"±{design.equivalence_margin_pct:g}%"
@@ -32,8 +34,11 @@ def describe_analysis(design: Design, arms: int = 2) -> list[str]:
 def what_counts_against(design: Design) -> str:
     margin = design.success_margin_pct
     lower = f"A success rate not shown to be within {margin:g} points of" if margin else "A lower success rate than"
+    unscored = "more unscored trials than the baseline has there"
+    if design.success_rule == "margin":
+        lower, unscored = "A success rate shown to be lower than", f"{margin:g} points {unscored}"
     return (
-        f"{lower} the baseline's on any workload, more unscored trials than the baseline has there, any upstream 400 "
+        f"{lower} the baseline's on any workload, {unscored}, any upstream 400 "
         "in the treatment, any other 4xx but a 429 in its trials that count, or dropped attempts that could hide a "
         "higher cost."
     )
@@ -50,7 +55,8 @@ def what_voids_a_pair(design: Design) -> str:
 
 
 def method_note(design: Design, arms: int) -> str:
-    return f"{_estimate(design, arms)} No outlier is dropped, and failures count with their cost."
+    counted = "No outlier is dropped, and failures count with their cost."
+    return f"{_estimate(design, arms)} {counted} {_decision(design, arms)}"
 
 
 def _estimate(design: Design, arms: int) -> str:
@@ -59,18 +65,42 @@ def _estimate(design: Design, arms: int) -> str:
         text += f" The 95% holds for all {arms - 1} comparisons of a workload together."
     elif arms > 2:
         text += f" It is not adjusted for the {arms - 1} arms that face the baseline."
-    if design.stopping == "sequential":
+    if design.stopping != "fixed":
         text += " It is widened so that the 95% holds over all the looks at the data."
     return text
+
+
+def _decision(design: Design, arms: int) -> str:
+    if design.success_rule == "any-lower":
+        return "The decision is to switch if the arm costs less over all workloads, with nothing against its success."
+    shared = f", shared among the {arms - 1} arms" * (arms > 2)
+    return (
+        "The decision is to switch if, over all workloads, the arm costs less and a loss of "
+        f"{design.success_margin_pct:g} points of success is ruled out, one-sided at 5%{shared}. It is to keep the "
+        "baseline if the arm is shown to be no cheaper, to succeed less often, or to do clear harm on one workload."
+    )
 
 
 def _stopping(design: Design) -> str:
     if design.stopping == "fixed":
         return "All the planned pairs run, and none is added after the data are seen."
-    clear = 'has a verdict of "less" or "more"' + (" or is equivalent" if design.equivalence_margin_pct else "")
-    settled = ", and is clearly within or beyond the success margin" if design.success_margin_pct else ""
-    return (
-        "Stopping is sequential: the planned pairs are the most that may run. The data are looked at after "
-        f"{FIRST_LOOK} pairs (tasks, in a pool), after every second one up to 16, then in steps of up to a quarter. "
-        f"A workload stops at the first look at which every arm {clear}{settled}. Later pairs never enter the estimate."
+    looks = (
+        "the planned pairs are the most that may run. The data are looked at after "
+        f"{FIRST_LOOK} pairs (tasks, in a pool), after every second one up to 16, then in steps of up to a quarter."
     )
+    if design.stopping == "race":
+        return (
+            f"This is a race: {looks} Every arm runs until a look has {PILOT_UNITS} or more, which ranks the arms by "
+            "cost. The arm of rank k gets a share of the 5% in proportion to 1 ÷ k². The cheapest then run beside the "
+            f"baseline, as many as together cost {RUNNING_SHARE:.0%} of it, and the others wait. An arm stops when it "
+            f"is decided, when its chance of a switch falls below {HOPELESS_CHANCE:.0%}, or when it is dearer than "
+            f"one that has won ({PILOT_ERROR - 1:.0%} dearer, if it is waiting). Each comparison uses only the pairs "
+            "in which both arms ran."
+        )
+    if design.stops_on_decisions:
+        rule = "The workloads advance together, and stop at the first look at which every arm is decided"
+    else:
+        clear = 'has a verdict of "less" or "more"' + (" or is equivalent" if design.equivalence_margin_pct else "")
+        settled = ", and is clearly within or beyond the success margin" if design.success_margin_pct else ""
+        rule = f"A workload stops at the first look at which every arm {clear}{settled}"
+    return f"Stopping is sequential: {looks} {rule}. Later pairs never enter the estimate."

@@ -1,67 +1,41 @@
 """The comparisons in words: the answer, with success always beside cost, and what to know before trusting it."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from paircost.analysis.analyse import Analysis
 from paircost.analysis.intervals import FEWEST_UNITS
 from paircost.analysis.looks import FIRST_LOOK
 from paircost.analysis.results import ArmTotal, Comparison, WorkloadProgress
+from paircost.analysis.success import fails_more
 from paircost.finding import Finding
 from paircost.report.blocks import Headline
 from paircost.report.figures import percent, signed, span, unit_count
 from paircost.util.wording import join_truncated, pluralize
 
-_VERBS = {
+VERBS = {
     "cost": ("costs {} less", "costs {} more", "cost"),
     "tokens": ("uses {} fewer tokens", "uses {} more tokens", "tokens"),
     "turns": ("takes {} fewer turns", "takes {} more turns", "turns"),
     "time": ("takes {} less time", "takes {} more time", "time"),
 }
-_MOST_ARMS = 6
+VERDICT_WORDS = {"less": "less", "more": "more", "same": "no clear difference", None: "no verdict"}
 WHY_WITHHELD = "attempts that were dropped or cut short could turn it, since faults strike long trials most"
 _NO_WIDTH_PCT = 1e-6
 
 
-def headlines(analysis: Analysis) -> list[Headline]:
-    by_arm = defaultdict(list)
-    for row in analysis.comparisons:
-        by_arm[row["arm"]].append(row)
-    overall = analysis.pooled or analysis.comparisons
-    if not overall:
-        return [Headline.of("No verdict: no valid pair has been measured")]
-    if len(overall) > _MOST_ARMS:
-        return [_of_many_arms(analysis, overall, by_arm)]
-    return [_of_one_arm(analysis, row, by_arm[row["arm"]]) for row in overall]
-
-
-def ruled_out(row: Comparison) -> str:
-    """Describe the changes that lie outside the interval."""
-    low, high = row["interval_pct"] or (0, 0)
-    rise = f"a rise of more than {_size(high)}"
-    return rise if low <= -100 else f"a saving of more than {_size(low)} and {rise}"
-
-
-def _of_one_arm(analysis: Analysis, row: Comparison, parts: list[Comparison]) -> Headline:
-    """Return the headline of one arm's overall `row`, whose `parts` are its rows for each workload."""
+def cost_headline(analysis: Analysis, row: Comparison, parts: list[Comparison]) -> Headline:
+    """Return what one arm's overall `row` shows, with success beside cost. `parts` are its rows for each workload."""
     arm, baseline, change = row["arm"], row["baseline"], row["change_pct"]
-    less, more, noun = _VERBS[analysis.metric]
+    less, more, noun = VERBS[analysis.metric]
     first = f"the first {FIRST_LOOK} pairs or tasks of " if analysis.pools_first_look else ""
     workloads = pluralize(sum(part["n"] > 0 for part in parts), "workload")
     scope, rest = f" over {first}{workloads}" if len(parts) > 1 else "", ""
-    interval = "the same every time" if never_varies(row) else f"interval {span(row['interval_pct'])}"
-    concern = _success_concern(row, parts, analysis.design.success_margin_pct)
+    interval = "no variation" if never_varies(row) else f"interval {span(row['interval_pct'])}"
     if row["withheld_change_pct"] is not None:
         claim = f"No verdict on {arm} against {baseline}{scope}: {WHY_WITHHELD}"
         interval, rest = "", withheld_figures(row)
     elif change is None or row["verdict"] is None:
-        needs = FEWEST_UNITS[analysis.design.interval]
-        too_few = f"{unit_count(row['n'], row['unit'])} to compare, and an interval needs {needs}"
-        why = f"{baseline}'s mean {noun} is zero" if row["n"] and change is None else too_few
-        claim, interval = f"No verdict on {arm} against {baseline}: {why}", ""
-    elif row["verdict"] == "less" and concern:
-        saving = f"It {less.format(_size(change))} than {baseline}{scope} ({interval})."
-        return Headline.of(f"Not a win: {arm} {concern}", saving + _details(row, parts))
+        claim, interval = f"No verdict on {arm} against {baseline}: {why_no_interval(analysis, row)}", ""
     elif row["verdict"] == "same":
         claim = f"No clear difference in {noun} between {arm} and {baseline}{scope}: {percent(change)}"
         if never_varies(row):
@@ -69,84 +43,45 @@ def _of_one_arm(analysis: Analysis, row: Comparison, parts: list[Comparison]) ->
         elif not row["equivalent"]:
             rest = f"That is no proof of equality: the data rule out only {ruled_out(row)}."
     else:
-        claim = f"{arm} {(less if change < 0 else more).format(_size(change))} than {baseline}{scope}"
+        claim = f"{arm} {(less if change < 0 else more).format(size(change))} than {baseline}{scope}"
     if interval and never_varies(row):  # there is no range to set apart
         claim, interval = f"{claim} ({interval})", ""
     if row["equivalent"]:
         rest += f" The two are equivalent within ±{analysis.design.equivalence_margin_pct:g}%."
-    quality = f"{arm} {concern}." if concern else _success_sentence(analysis, row)
-    return Headline.of(claim, f"{rest}{_details(row, parts)} {quality}", interval)
+    if row["unknown"]:
+        rest += f" Left out for an unknown figure: {unit_count(row['unknown'], row['unit'])}."
+    return Headline.of(claim, f"{rest} {_success_sentence(analysis, row)}", interval, "plain")
 
 
-def _success_concern(row: Comparison, parts: list[Comparison], margin: float | None) -> str | None:
-    """Describe what counts against an arm's success on any of its workloads, if anything does."""
-    worse = [part for part in parts if fails_more(part) and not part["non_inferior"]]
-    unproven = [part for part in parts if part["non_inferior"] is False]
-    if worse and len(parts) == 1:
-        return f"succeeds less often ({successes(row)})"
-    if worse:
-        workloads = (f"{part['workload']} ({successes(part)})" for part in worse)
-        return f"succeeds less often on {join_truncated(workloads, 3)}"
-    if unproven:
-        where = f" on {join_truncated((part['workload'] for part in unproven), 3)}" if len(parts) > 1 else ""
-        return f"is not shown to be within {margin:g} points of {row['baseline']}'s success rate{where}"
-    if row["arm_scored"] and not row["arm_successes"]:
-        return f"never succeeded ({successes(row)})"
-    if row["baseline_scored"] and not row["arm_scored"]:
-        return "has no scored trial"
-    return None
+def why_no_interval(analysis: Analysis, row: Comparison) -> str:
+    if row["n"] and row["change_pct"] is None:
+        return f"{row['baseline']}'s mean {VERBS[analysis.metric][2]} is zero"
+    needs = FEWEST_UNITS[analysis.design.interval]
+    return f"{unit_count(row['n'], row['unit'])} to compare, and an interval needs {needs}"
+
+
+def ruled_out(row: Comparison) -> str:
+    """Describe the changes that lie outside the interval."""
+    low, high = row["interval_pct"] or (0, 0)
+    rise = f"a rise of more than {size(high)}"
+    return rise if low <= -100 else f"a saving of more than {size(low)} and {rise}"
 
 
 def _success_sentence(analysis: Analysis, row: Comparison) -> str:
     if not row["arm_scored"]:
         return "No success was scored, so this says nothing about quality."
-    within = f", within the margin of {analysis.design.success_margin_pct:g} points" if row["non_inferior"] else ""
     unscored = sum(arm["trials"] - arm["scored"] for arm in analysis.arms if arm["arm"] == row["arm"])
     hidden = f" {row['arm']} also has {pluralize(unscored, 'unscored trial')}." if unscored else ""
-    return f"Successes: {successes(row)}{within}.{hidden}"
+    return f"Successes: {successes(row)}.{hidden}"
 
 
-def _details(row: Comparison, parts: list[Comparison]) -> str:
-    text = f" By workload: {_verdict_counts(parts, 'on')}." if len(parts) > 1 else ""
-    if row["unknown"]:
-        text += f" Left out for an unknown figure: {unit_count(row['unknown'], row['unit'])}."
-    return text
-
-
-def _verdict_counts(rows: list[Comparison], link: str) -> str:
-    verdicts = Counter(row["verdict"] or "no verdict" for row in rows)
-    return ", ".join(f"{verdict} {link} {number:,}" for verdict, number in verdicts.most_common())
-
-
-def _of_many_arms(analysis: Analysis, overall: list[Comparison], by_arm: dict[str, list[Comparison]]) -> Headline:
-    claim = f"{len(overall)} arms against {analysis.baseline}, in {analysis.metric}: {_verdict_counts(overall, 'for')}"
-    cheaper = sorted((row for row in overall if row["verdict"] == "less"), key=lambda row: row["change_pct"] or 0)
-    if not any(row["arm_scored"] for row in overall):
-        return Headline.of(claim, _success_sentence(analysis, overall[0]))
-    sound = [
-        row for row in cheaper if not _success_concern(row, by_arm[row["arm"]], analysis.design.success_margin_pct)
-    ]
-    doubted = len(cheaper) - len(sound)
-    rest = f"Of those with less, {doubted} fell short on success and so did not win." if doubted else ""
-    if sound:
-        listed = join_truncated((f"{row['arm']} ({percent(row['change_pct'])})" for row in sound), 5)
-        rest += f" Less, with nothing against their success: {listed}."
-    return Headline.of(claim, rest)
-
-
-def _size(change: float) -> str:
+def size(change: float) -> str:
     return percent(abs(change)).replace("+", "")
 
 
-def fails_more(row: Comparison) -> bool:
-    """Return whether the arm's success rate is lower, over all scored trials or pair by pair."""
-    lower_rate = row["arm_successes"] * row["baseline_scored"] < row["baseline_successes"] * row["arm_scored"]
-    return lower_rate or (row["success_change_points"] or 0) < -1e-9
-
-
-def falls_short(row: Comparison) -> bool:
-    """Return whether the arm missed its success margin, or with no margin, succeeded less often."""
-    return fails_more(row) if row["non_inferior"] is None else not row["non_inferior"]
+def falls_short(analysis: Analysis, row: Comparison) -> bool:
+    """Return whether the row's success counts against its arm. Under `any-lower`, a margin must be shown."""
+    return row["worse"] or (analysis.design.success_rule == "any-lower" and row["non_inferior"] is False)
 
 
 def never_varies(row: Comparison) -> bool:
@@ -155,7 +90,8 @@ def never_varies(row: Comparison) -> bool:
 
 
 def successes(row: Comparison) -> str:
-    return f"{row['arm_successes']}/{row['arm_scored']} against {row['baseline_successes']}/{row['baseline_scored']}"
+    own = f"{row['arm']} {row['arm_successes']}/{row['arm_scored']}"
+    return f"{own}, {row['baseline']} {row['baseline_successes']}/{row['baseline_scored']}"
 
 
 def withheld_figures(row: Comparison) -> str:
@@ -184,36 +120,45 @@ def analysis_findings(analysis: Analysis) -> Iterator[Finding]:
             f"The pooled row uses only the first {FIRST_LOOK} pairs or tasks of each workload. Over so many workloads, "
             "the later ones would bias it, because they ran only where the answer was still unclear.",
         )
-    for row in analysis.comparisons:
-        yield from _success_findings(subject(analysis, row), row, analysis.design.success_margin_pct)
+    yield from _success_findings(analysis)
     # A run stops as soon as its answer is clear, so one pair fewer would nearly always have left it unclear.
     stopped = {row["workload"] for row in analysis.workloads if row["stopped_early"]}
     for row in analysis.all_rows:
-        yield from _cost_findings(analysis, row, row["workload"] in stopped)
+        decided_early = analysis.design.stops_on_decisions and (bool(stopped) or analysis.design.stopping == "race")
+        yield from _cost_findings(analysis, row, decided_early or row["workload"] in stopped)
+    allowed_pct = (analysis.design.success_margin_pct or 0) * (analysis.design.success_rule == "margin")
     scored_somewhere = any(arm["scored"] for arm in analysis.arms)
     baselines = {arm["workload"]: arm for arm in analysis.arms if arm["arm"] == analysis.baseline}
     for arm in analysis.arms:
         if scored_somewhere and (unscored := arm["trials"] - arm["scored"]):
             baseline = baselines.get(arm["workload"], arm)
+            excess_pct = 100 * (unscored - baseline["trials"] + baseline["scored"]) / arm["trials"]
             yield Finding(
                 "unscored",
                 f"{subject(analysis, arm)} has {pluralize(unscored, 'unscored trial')}. Such a trial is neither a "
                 f"success nor a failure, but its cost counts.",
                 # The arm's own work may be what breaks the gate.
-                against_treatment=unscored > baseline["trials"] - baseline["scored"],
+                against_treatment=excess_pct > allowed_pct,
             )
 
 
-def _success_findings(name: str, row: Comparison, margin: float | None) -> Iterator[Finding]:
-    if fails_more(row):
-        excused = f" That is within the margin of {margin:g} points." if row["non_inferior"] else ""
-        message = f"{name} succeeded less often than {row['baseline']}, {successes(row)}.{excused}"
-        yield Finding("lower_success", message, against_treatment=not row["non_inferior"])
-    if row["non_inferior"] is False:
-        bounds = row["success_interval_points"]
+def _success_findings(analysis: Analysis) -> Iterator[Finding]:
+    margin, any_lower = analysis.design.success_margin_pct, analysis.design.success_rule == "any-lower"
+    harmed = {row["arm"] for row in analysis.comparisons if row["worse"]}
+    overall = [] if any_lower else [row for row in analysis.pooled if row["arm"] not in harmed]
+    for row in [*analysis.comparisons, *overall]:
+        name, bounds = subject(analysis, row), row["success_interval_points"]
         evidence = f"the interval is {span(bounds, signed)} points" if bounds else "no pair has both trials scored"
-        message = f"{name} is not shown to be within {margin:g} points of {row['baseline']}'s success: {evidence}."
-        yield Finding("success_margin_not_met", message, against_treatment=True)
+        if row["worse"] and not any_lower:
+            message = f"{name} succeeds less often than {row['baseline']} ({successes(row)}): {evidence}."
+            yield Finding("lower_success", message, against_treatment=True)
+        if any_lower and fails_more(row):
+            excused = f" That is within the margin of {margin:g} points." if row["non_inferior"] else ""
+            message = f"{name} succeeded less often than {row['baseline']} ({successes(row)}).{excused}"
+            yield Finding("lower_success", message, against_treatment=not row["non_inferior"])
+        if any_lower and row["non_inferior"] is False:
+            message = f"{name} is not shown to be within {margin:g} points of {row['baseline']}'s success: {evidence}."
+            yield Finding("success_margin_not_met", message, against_treatment=True)
 
 
 def _cost_findings(analysis: Analysis, row: Comparison, stopped_early: bool) -> Iterator[Finding]:
@@ -232,5 +177,6 @@ def _cost_findings(analysis: Analysis, row: Comparison, stopped_early: bool) -> 
         message = f"{name}'s change was the same every time, so its interval has no width and misses rarer runs."
         yield Finding("no_variation", message)
     if row["verdict_rests_on"] and not stopped_early:
-        message = f"{name}'s verdict, {row['verdict']}, changes if {row['verdict_rests_on']} is left out."
+        verdict, without = (VERDICT_WORDS[each] for each in (row["verdict"], row["verdict_without"]))
+        message = f'{name}\'s verdict changes from "{verdict}" to "{without}" if {row["verdict_rests_on"]} is left out.'
         yield Finding("fragile_verdict", message)

@@ -18,6 +18,7 @@ class WorkCost:
     name: str
     prior_usd: Decimal | None = None
     most_usd: Decimal | None = None  # from `trial_cap_usd`
+    revised_usd: Decimal | None = None  # where the work has changed, as when arms leave a race
     running: int = 0
     finished: int = 0
     _total_usd: Decimal = Decimal(0)
@@ -30,6 +31,8 @@ class WorkCost:
     @property
     def expected_usd(self) -> Decimal:
         """The mean so far, or else the prior, or else zero."""
+        if self.revised_usd is not None:
+            return self.revised_usd
         return self._total_usd / self.finished if self.finished else self.prior_usd or Decimal(0)
 
     def add(self, usd: Decimal) -> None:

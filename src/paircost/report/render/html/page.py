@@ -39,7 +39,7 @@ def to_html(report: Report, frame: TrialFrame, *, details: bool = True) -> str:
         section.charts = _charts(section.heading, report, frame)
     if report.data.get("overlap") and report.analysis.metric == "cost":
         sections += _fitted_ladder(frame)
-    if pairs := pair_plots(report.analysis, frame, trials.rows):
+    if pairs := pair_plots(report.analysis, trials.rows):
         sections.append(_Section(Heading("Pair by pair", id="pairs"), charts=[pairs]))
     sections.sort(key=lambda section: get_args(SectionId).index(section.heading.id))
     return _page(top, sections, report.rehearsal, trials, report.findings)

@@ -9,7 +9,7 @@ import numpy as np
 from paircost.analysis.analyse import Analysis
 from paircost.analysis.results import Comparison
 from paircost.analysis.scores import one_of_each
-from paircost.analysis.trials import Matches, Trials
+from paircost.analysis.trials import Matches
 from paircost.report.figures import amount, dollars, percent, span, unit_count
 from paircost.report.render.html.charts import (
     THINNED,
@@ -28,9 +28,8 @@ from paircost.report.render.html.charts import (
     number_tick,
     thinned,
 )
-from paircost.report.sections.tables import row_labels, verdict_label
+from paircost.report.sections.tables import in_shown_order, row_labels, verdict_label
 from paircost.report.sections.verdicts import falls_short, subject
-from paircost.sources.frame import TrialFrame
 
 _MOST_ROWS = 60
 _LARGEST_LINEAR_PCT = 200
@@ -39,24 +38,22 @@ _MOST_SIDE_BY_SIDE = 30
 
 
 def forest(analysis: Analysis) -> Forest | None:
-    rows = analysis.all_rows
+    rows = in_shown_order(analysis)
     if all(row["change_pct"] is None for row in rows):
         return None
     labels = [" · ".join(names) for names in zip(*row_labels(rows).values(), strict=True)]
     pooled = range(len(analysis.comparisons), len(rows))[:_MOST_ROWS]
     shown = [*range(len(analysis.comparisons))[: _MOST_ROWS - len(pooled)], *pooled]
-    if len(analysis.workloads) == 1:
-        shown.sort(key=lambda at: rows[at]["change_pct"] or 0)
     margin = analysis.design.equivalence_margin_pct
     axis = _axis([rows[at] for at in shown], margin or 0)
     estimates = []
     for at in shown:
         row = rows[at]
-        texts = labels[at], percent(row["change_pct"]), span(row["interval_pct"]), verdict_label(row)
+        texts = labels[at], percent(row["change_pct"]), span(row["interval_pct"]), verdict_label(analysis, row)
         shape: Shape = "diamond" if at in pooled else "dot" if row["verdict"] in ("less", "more") else "ring"
         position = None if row["change_pct"] is None else min(max(_position(axis, row["change_pct"]), 0), 100)
         bounds = row["interval_pct"] and [_position(axis, bound) for bound in row["interval_pct"]]
-        estimates.append(ForestRow(*texts, shape, _tone(row), position, bounds))
+        estimates.append(ForestRow(*texts, shape, _tone(analysis, row), position, bounds))
     caption = f"The change from {analysis.baseline}, with its interval. One that crosses zero is no clear difference."
     caption += " The shaded band is the equivalence margin." * bool(margin)
     caption += " The axis is logarithmic." * axis.logarithmic + left_out(len(shown), len(rows), "rows")
@@ -84,10 +81,10 @@ def _tick(change: float) -> str:
     return f"{'+' * (change > 0)}{number_tick(change)}%" if abs(change) > 1e-9 else "0"
 
 
-def _tone(row: Comparison) -> Tone:
+def _tone(analysis: Analysis, row: Comparison) -> Tone:
     if row["verdict"] == "more":
         return "bad"
-    return "doubt" if falls_short(row) else "good" if row["verdict"] == "less" else "baseline"
+    return "doubt" if falls_short(analysis, row) else "good" if row["verdict"] == "less" else "baseline"
 
 
 class Side(NamedTuple):
@@ -106,13 +103,13 @@ class PairMarks(NamedTuple):
     arm: Side
 
 
-def pair_plots(analysis: Analysis, frame: TrialFrame, listed: Container[int]) -> Plots | None:
+def pair_plots(analysis: Analysis, listed: Container[int]) -> Plots | None:
     """Plot each comparison's pairs. A mark links to its trial, if that row of the frame is `listed`."""
     rows = [row for row in analysis.comparisons if row["n"]]
     if not rows:
         return None
     shown, plots = rows[:_MOST_PLOTS], []
-    for row, pairs in zip(shown, pairs_of(analysis, frame, shown), strict=True):
+    for row, pairs in zip(shown, pairs_of(analysis, shown), strict=True):
         title = f"{subject(analysis, row)}, {unit_count(row['n'], row['unit'])}"
         tick, show = (dollar_tick, dollars) if analysis.metric == "cost" else (number_tick, amount)
         values = [side.value for pair in pairs for side in (pair.baseline, pair.arm)]
@@ -130,9 +127,9 @@ def pair_plots(analysis: Analysis, frame: TrialFrame, listed: Container[int]) ->
     return Plots(plots, caption + left_out(len(shown), len(rows), "comparisons"))
 
 
-def pairs_of(analysis: Analysis, frame: TrialFrame, rows: list[Comparison]) -> Iterator[list[PairMarks]]:
+def pairs_of(analysis: Analysis, rows: list[Comparison]) -> Iterator[list[PairMarks]]:
     """Yield, for each comparison, exactly the pairs or tasks that its figures rest on."""
-    trials = Trials.of(frame, pools={row["workload"] for row in rows if row["unit"] == "task"})
+    trials = analysis.used
     matches = Matches.of(trials, analysis.baseline, trials.place)
     values = matches.cells.mean_of_known(trials.measure(analysis.metric))
     failed = matches.cells.mean_of_known(trials.numbers("success")) < 0.5
@@ -141,7 +138,7 @@ def pairs_of(analysis: Analysis, frame: TrialFrame, rows: list[Comparison]) -> I
     for row in rows:
         own = trials.workload.index[matches.trial] == trials.workloads.index(row["workload"])
         own = np.flatnonzero(own & known & (trials.arm[matches.trial] == trials.arms.index(row["arm"])))
-        own = own[np.argsort(trials.place[matches.trial[own]])][: row["n"]]  # any more came after a stopping look
+        own = own[np.argsort(trials.place[matches.trial[own]])]
         baseline, arm = (
             map(Side, values[cells].tolist(), failed[cells].tolist(), example[cells].tolist())
             for cells in (matches.baseline_cell[own], matches.arm_cell[own])
