@@ -3,7 +3,7 @@
 import asyncio
 import shlex
 from collections.abc import AsyncIterator, Collection, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -21,7 +21,7 @@ from paircost.trial.process.commands import Command, Exit, countdown
 from paircost.trial.resources import TrialResources
 from paircost.trial.sandbox.base import Sandbox, SandboxSpec
 from paircost.trial.sandbox.host_files import ASIDE
-from paircost.trial.sandbox.image import ImageConfinement, ImageSandbox
+from paircost.trial.sandbox.image import ImageConfinement, ImageSandbox, LayerError
 from paircost.trial.sandbox.layer_changes import LayerChanges
 from paircost.trial.workspace.workspace import Workspace
 from paircost.util import clock
@@ -85,7 +85,9 @@ class HarborEnvironment(Sandbox):
     async def save(self, folder: TrialFolder) -> None:
         """Keep what has changed since the image, before the tests change more."""
         confinement = await self.started()
-        left_running = bool(await confinement.processes() - self._own_processes)
+        left_running = True
+        with suppress(LayerError):  # the sandbox has died, and the tests will say so
+            left_running = bool(await confinement.processes() - self._own_processes)
         files = confinement.inner.files
         mounted = {
             ASIDE,

@@ -4,6 +4,7 @@ import os
 import stat
 import tarfile
 from collections.abc import Iterator
+from errno import ENOSPC
 from pathlib import Path
 
 from paircost.images.layers import OPAQUE, WHITEOUT
@@ -33,7 +34,10 @@ def save_layer(upper: Path, mounted: set[str], folder: TrialFolder, *, left_runn
             with tarfile.open(layer_in(folder), "w") as layer:
                 for name, status in entries:
                     _add(layer, f"{upper}{name}", name, status)
-    except (PermissionError, FileNotFoundError, RecursionError):
+    except (OSError, RecursionError) as error:
+        if getattr(error, "errno", None) == ENOSPC:
+            raise
+        layer_in(folder).unlink(missing_ok=True)
         reason = reason or "some of the agent's changes could not be read"
     if reason:
         _note_in(folder).write_text(reason)

@@ -105,7 +105,7 @@ class _Spawner:
 
     def __call__(self, argv: list[str], env: dict[str, str], folder: str, streams: Sequence[int]) -> int:
         action, user, *argv = argv
-        uid, groups, home = _account(user)
+        uid, groups, home = _account(user) if argv else (0, [0], "/")
         if self._layout["owners"] and action == "run" and uid not in (0, self._owner):
             _give(self._layout["writable"], uid, groups[0])
             self._owner = uid
