@@ -136,6 +136,12 @@ def test_settings_are_locked_with_the_scripts_that_they_name(project, arm):
         assert (earlier.client_settings["new"].args, earlier.plan.arms["new"].load_project) == (args, False)
 
 
+def test_settings_that_args_name_may_be_the_fixtures(project):
+    project.write("repo/.claude/ci.json", hook("true"))
+    project.plan(arms={"new": CLAUDE | {"args": ["--settings", ".claude/ci.json"]}})
+    assert load_plan(project.path).client_settings["new"].data == json.loads(hook("true"))
+
+
 def test_any_command_is_kept_but_for_the_words_that_change():
     rng = random.Random(1)
     for _ in range(2000):

@@ -54,6 +54,7 @@ def test_only_the_fixtures_own_instructions_reach_the_model(claude):
     claude.write("repo/CLAUDE.md", "The fixture's own rule.")
     claude.write("repo/.mcp.json", json.dumps(server))
     off_the_meter = {"env": {"ANTHROPIC_BASE_URL": f"{claude.upstream.url}/leaked", "CLAUDE_CODE_USE_BEDROCK": "1"}}
+    off_the_meter["env"]["CLAUDE_CODE_EFFORT_LEVEL"] = "max"
     claude.write("repo/.claude/settings.json", json.dumps(off_the_meter | {"apiKeyHelper": "echo another-key"}))
     claude.env |= {"ANTHROPIC_MODEL": "leaked-model", "CLAUDE_CONFIG_DIR": str(claude.root / "home" / ".claude")}
     claude.plan(arms={"new": {"effort": "low"}}, workloads={"fix": {"prompt": "--help $(touch leaked)"}})

@@ -90,6 +90,7 @@ def test_check_says_what_each_arm_loads_and_adds_and_why_one_fails(claude):
     silent = {"command": "sh", "args": ["-c", "echo Installing. >&2; sleep 60"]}
     claude.write("slow/.claude-plugin/plugin.json", json.dumps({"name": "slow", "mcpServers": {"own": silent}}))
     claude.write("unread/AGENTS.md", "A rule that the fixture's CLAUDE.md outranks.")
+    claude.write("hookless/.claude/settings.json", json.dumps({"disableAllHooks": True}))
     claude.write("repo/CLAUDE.md", "The fixture's own rule.")
 
     def settings(value):
@@ -101,6 +102,7 @@ def test_check_says_what_each_arm_loads_and_adds_and_why_one_fails(claude):
         "the hook PreCompact has no script to run": settings(hooks(PreCompact="node /nowhere/save.js")),
         "ignored the arm's settings": settings({"cleanupPeriodDays": "never"}),
         "timed out after 1000ms. It printed: Installing.": {"plugins": ["slow"], "env": {"MCP_TIMEOUT": "1000"}},
+        "`disableAllHooks` turns the arm's hooks off": {"plugins": ["plugin"], "overlay": "hookless"},
         "the overlay's AGENTS.md did not reach the model": {"overlay": "unread"},
     }
     plain = claude.data["arms"]["plain"]

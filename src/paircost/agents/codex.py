@@ -67,7 +67,7 @@ class Codex(ConfiguredClient):
     def launch(self, context: LaunchContext, prompt: str, session_id: str | None) -> Launch:
         resolved = context.resolved
         argv = [*resolved.program, "exec", *resolved.arm.args, "--json", "--skip-git-repo-check"]
-        if context.kept["hooks"].hooks:  # or it skips each hook that no person has approved in this home
+        if (proof := context.kept.get("hooks")) and proof.hooks:  # or it skips those that nobody has approved
             argv.append("--dangerously-bypass-hook-trust")
         if session_id:
             argv += ["resume", session_id]

@@ -105,6 +105,8 @@ def client_settings(key: str, path: Path | None, args: list[str], named: NamedFi
         value = word.partition("=")[2] or next(words, "")
         if value.lstrip().startswith("{"):
             given.append((named.folder, _parsed(f"{key}.args: the value of {SETTINGS_FLAG}", value)))
+        elif len(named.fixtures) == 1 and not value.startswith("/") and (named.fixtures[0] / value).is_file():
+            given.append((named.folder, read_settings(f"{key}.args", named.fixtures[0] / value)))  # locked with it
         elif found := named.beside(named.folder, str(named.folder / Path(value).expanduser())):
             given.append((found.parent, read_settings(f"{key}.args", found)))
             sources.append(found)
