@@ -138,7 +138,7 @@ def _price(step: Step, prompt: int, book: RateBook, result: Attribution) -> tupl
     usd = fresh_usd + tokens.cache_read * rates.cache_read + tokens.output * rates.output
     fees = step.web_searches * rates.web_searches if usd or step.usd is None else step.usd
     if fees:
-        result.parts[OTHER, "fees"] += fees
+        result.parts[OTHER, "charges with no tokens"] += fees
     result.uses[on_day.model_and_day].add(step.calls, usd + fees, tokens)
     if step.estimated:
         result.estimated_usd += usd + fees

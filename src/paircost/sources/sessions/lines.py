@@ -1,6 +1,5 @@
 """Reading a log's lines, and what is shared among all the logs of one reading."""
 
-import io
 import json
 import sys
 from collections.abc import Callable, Iterator
@@ -8,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, BinaryIO, TypeVar
 
 import msgspec
 
@@ -84,7 +83,7 @@ class Reading:
             self.broken_lines += 1
 
 
-def open_log(path: Path) -> io.BufferedIOBase:
+def open_log(path: Path) -> "zstd.ZstdFile | BinaryIO":
     """Open a log, which Codex may have compressed."""
     return zstd.ZstdFile(path) if path.suffix == ".zst" else path.open("rb", buffering=_BUFFER_BYTES)
 
