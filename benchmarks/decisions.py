@@ -117,7 +117,7 @@ def races(costs, successes, draws, shuffled, random, targets):
 
 def main():
     options, targets = arguments(__doc__), Targets()
-    random, runs = np.random.default_rng(options.seed), 150 if options.quick else 2_000
+    random, runs = np.random.default_rng(options.seed), 100 if options.quick else 1_000
     if options.data:
         result = paircost.compare(options.data / "short-tasks.csv", baseline="plain", stopping="sequential")
         (decision,) = result.decisions

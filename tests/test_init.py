@@ -12,6 +12,7 @@ import pytest
 from support.project import need, need_client
 from typer.testing import CliRunner
 
+from paircost.analysis.margin import fewest_units
 from paircost.cli import app
 from paircost.errors import BadInputError
 from paircost.plan.loading import load_plan
@@ -36,10 +37,30 @@ def init(*arguments):
             {"mcp_servers": {"server": {"command": "python3", "args": ["../agent.py", "a b"]}}},
         ),
         (["--noise", "--agent", "codex"], {}),
+        (["--overlay", "repo"], {"overlay": "../repo"}),
+        (["--settings", "hooks.json"], {"settings": "../hooks.json"}),
+        (
+            ["--proxy", "python3 agent.py $PAIRCOST_PROXY_PORT"],
+            {"proxy": {"command": "python3 ../agent.py $PAIRCOST_PROXY_PORT"}},
+        ),
+        (
+            ["--mcp", "http://localhost:9/mcp", "--mcp-secret", "Authorization=AUTH"],
+            {"mcp_servers": {"server": {"url": "http://localhost:9/mcp", "headers_env": {"Authorization": "AUTH"}}}},
+        ),
+        (
+            ["--mcp", "serve", "--mcp-secret", "GITHUB_TOKEN"],
+            {"mcp_servers": {"server": {"command": "serve", "args": [], "env_from": {"GITHUB_TOKEN": "GITHUB_TOKEN"}}}},
+        ),
+        (
+            ["--provider", "bedrock", "--region", "eu-west-1", "--model", "eu.anthropic.claude-opus-5-5"],
+            {"provider": "bedrock", "region": "eu-west-1", "model": "eu.anthropic.claude-opus-5-5"},
+        ),
+        (["--provider", "vertex", "--efforts", "high,low"], {"effort": "low"}),
     ],
 )
 def test_each_question_gives_two_arms_that_differ_in_one_thing(project, monkeypatch, options, difference):
     project.write('my "rules".md', "Be brief.")
+    project.write("hooks.json", "{}")
     monkeypatch.chdir(project.path)
     init("study", *options)
     written = tomllib.loads((project.path / "study/plan.toml").read_text())
@@ -54,9 +75,11 @@ def test_each_question_gives_two_arms_that_differ_in_one_thing(project, monkeypa
     [
         (["--noise", "--against", "x"], "Name one change"),
         (["--model", "gpt-5.5"], "Name one change"),
-        (["--against", "haiku"], "There is no price for the model haiku"),
+        (["--against", "limerick"], "There is no price for the model limerick"),
         (["--against", ""], "--against is empty"),
         (["--against", "claude-opus-5-5"], "Both arms would use"),
+        (["--proxy", "my-proxy --port "], "single quotes"),
+        (["--efforts", "low"], "two or more"),
         (["--cap", "nan"], "--cap is a number"),
         (["--plugin", "missing"], "there is no"),
         (["--noise", "--agent", "codex", "--workload", "logs"], "log"),
@@ -66,6 +89,21 @@ def test_a_plan_that_could_not_run_is_not_left_behind(tmp_path, options, said):
     with pytest.raises(BadInputError, match=said):
         init(tmp_path, *options)
     assert not (tmp_path / "plan.toml").exists()
+
+
+@pytest.mark.parametrize(
+    "options", [["--against", "claude-haiku-4-5,claude-sonnet-4-6"], ["--efforts", "high,medium,low"]]
+)
+def test_a_list_gives_a_race_that_is_long_enough_to_be_won(tmp_path, options):
+    init(tmp_path, *options)
+    plan = load_plan(tmp_path).plan
+    assert (plan.design.stopping, len(plan.arms)) == ("race", 3)
+    assert 2 * plan.design.pairs > 2 * fewest_units(10, 0.025)
+
+
+def test_a_question_can_take_the_tasks_of_the_plan_that_is_there(project):
+    init(project.path, "--pool", "--against", "claude-haiku-5-5")
+    assert load_plan(project.path / "models.toml").plan.workloads == load_plan(project.path).plan.workloads
 
 
 def test_an_existing_plan_is_never_overwritten(project):
@@ -79,7 +117,7 @@ def test_on_a_terminal_it_asks_and_the_plan_passes_check_once_there_is_a_key(pro
     need("bwrap", "install bubblewrap")
     keyboard, terminal = pty.openpty()
     with project.start("init", "asked", stdin=terminal, stdout=terminal) as asking:
-        os.write(keyboard, b"9\n1\n\nclaude-haiku-5-5\n")
+        os.write(keyboard, b"99\n1\n\nclaude-haiku-5-5\n")
         assert asking.wait(60) == 0
     for end in (keyboard, terminal):
         os.close(end)

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from paircost.cli import meter, plans, report, run, show, spend, tasks
+from paircost.cli import init, meter, plans, report, run, show, spend, tasks
 from paircost.cli.outputs import open_streams
 from paircost.errors import BadInputError, PaircostError, StoppedEarlyError
 from paircost.util.logs import start_logging
@@ -23,7 +23,7 @@ app = typer.Typer(
 for command in (
     spend.spend,
     run.demo,
-    plans.init,
+    init.init,
     tasks.tasks,
     plans.check,
     plans.lock,

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -34,37 +34,76 @@ class Question:
 PLACEHOLDER = Question("first-try", "Is the small model cheaper, without failing more?")
 
 
-def question_about(kind: str, value: str, agent: str, model: str | None, folder: Path) -> Question:
-    """Return the question for an option of `init` and its value. `folder` is the plan's."""
-    model = model or USUAL_MODELS.get(agent)
+@dataclass(frozen=True)
+class Setup:
+    """What the arms of a question have in common."""
+
+    folder: Path  # the plan's
+    agent: str = "claude-code"
+    model: str | None = None
+    provider: str | None = None
+    region: str | None = None
+    mcp_secrets: Sequence[str] = ()
+
+    def from_plan(self, path: str) -> str:
+        return os.path.relpath(Path(path).expanduser().resolve(), self.folder.resolve())
+
+
+def question_about(kind: str, value: str, setup: Setup) -> Question:
+    """Return the question for an option of `init` and its value."""
+    model = setup.model or USUAL_MODELS.get(setup.agent)
     if model is None:
-        raise BadInputError(f"--model: say which model {agent} is to use.")
-    plain = {"agent": agent, "model": model}
-
-    def from_plan(path: str) -> str:
-        return os.path.relpath(Path(path).expanduser().resolve(), folder.resolve())
-
-    def treated(subject: str, **change: Any) -> Question:
-        text = f"Does {subject} make {model} cheaper, without making it fail more?"
-        return Question(kind, text, {"plain": plain, kind: plain | change})
-
+        raise BadInputError(f"--model: say which model {setup.agent} is to use.")
+    direct = {"agent": setup.agent, "model": model}
+    plain = direct | {key: own for key in ("provider", "region") if (own := getattr(setup, key))}
     match kind:
         case "against":
             return _models(plain, _listed(kind, value))
         case "efforts":
             return _efforts(plain, _listed(kind, value))
+        case "noise":
+            return Question("noise", "How much does cost vary when nothing changes?", {"first": plain, "second": plain})
+        case "provider":
+            text = f"Is {model} cheaper on {value} than from its maker, without failing more?"
+            return Question(kind, text, {"direct": direct | {"model": _makers_name(model)}, value: plain})
+    subject, change = _treatment(kind, value, setup)
+    text = f"Does {subject} make {model} cheaper, without making it fail more?"
+    return Question(kind, text, {"plain": plain, kind: plain | change})
+
+
+def _treatment(kind: str, value: str, setup: Setup) -> tuple[str, dict[str, Any]]:
+    """Return a treatment's name in a sentence, and the keys that give it to an arm."""
+    match kind:
         case "plugin":
-            return treated("the plugin", plugins=[from_plan(value)])
+            return "the plugin", {"plugins": [setup.from_plan(value)]}
         case "instructions":
-            return treated("the instruction file", instructions=[from_plan(value)])
+            return "the instruction file", {"instructions": [setup.from_plan(value)]}
+        case "overlay":
+            return "the change to the project's files", {"overlay": setup.from_plan(value)}
+        case "settings":
+            return "the settings file", {"settings": setup.from_plan(value)}
         case "gateway":
-            return treated("the gateway", upstream=value, key_env="GATEWAY_KEY")
-        case "mcp":
-            command, *args = (from_plan(word) if _is_local_file(word) else word for word in _words(value))
-            local = _is_local_file(_words(value)[0]) and "/" not in command
-            server = {"command": f"./{command}" if local else command, "args": args}
-            return treated("the MCP server", mcp_servers={"server": server})
-    return Question("noise", "How much does cost vary when nothing changes?", {"first": plain, "second": plain})
+            return "the gateway", {"upstream": value, "key_env": "GATEWAY_KEY"}
+        case "proxy" if "PAIRCOST_PROXY_PORT" not in value:
+            raise BadInputError("--proxy: the command must listen on $PAIRCOST_PROXY_PORT. Put it in single quotes.")
+        case "proxy":
+            moved = (setup.from_plan(word) if _is_local_file(word) else word for word in re.split(r"(\s+)", value))
+            return "the proxy", {"proxy": {"command": "".join(moved)}}
+    return "the MCP server", {"mcp_servers": {"server": _mcp_server(value, setup)}}
+
+
+def _mcp_server(value: str, setup: Setup) -> dict[str, Any]:
+    secrets = {name: variable or name for name, _, variable in (each.partition("=") for each in setup.mcp_secrets)}
+    if value.startswith(("http://", "https://")):
+        return {"url": value} | ({"headers_env": secrets} if secrets else {})
+    command, *args = (setup.from_plan(word) if _is_local_file(word) else word for word in _words(value))
+    local = _is_local_file(_words(value)[0]) and "/" not in command
+    return {"command": f"./{command}" if local else command, "args": args} | ({"env_from": secrets} if secrets else {})
+
+
+def _makers_name(model: str) -> str:
+    """Return a cloud's name for a model without its area, maker and revision."""
+    return re.sub(r"^(?:[a-z-]+\.)?(?:anthropic|openai)\.|-v\d+(?::\d+)?$", "", model).replace("@", "-")
 
 
 def _models(plain: dict[str, str], others: list[str]) -> Question:

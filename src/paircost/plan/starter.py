@@ -1,18 +1,17 @@
 """The text of a first plan, and the schema that an editor checks it by."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from paircost.plan.questions import Question
 from paircost.plan.schema import Plan
 from paircost.util.toml_file import toml_key, toml_value
 
 SCHEMA_FILE = "plan.schema.json"
-_DESIGN = """\
-stopping = "{stopping}"  # {meaning}
-pairs = {pairs}  # for each workload, at most; `paircost check` says what that can decide
-"""
+_STOPPING_LINE = 'stopping = "{stopping}"  # {meaning}\n'
+_PAIRS_LINE = "pairs = {pairs}  # for each workload, at most; `paircost check` says what that can decide\n"
 _STOPPING = {
     "fixed": "every pair runs",
     "sequential": "stop as soon as there is a decision",
@@ -44,20 +43,25 @@ _OWN_TASK = """\
 """
 
 
-def plan_text(question: Question, workloads: Sequence[str], cap_usd: float, pairs: int) -> str:
-    """Return a plan with about this many pairs in all."""
-    each = 2 * -(-pairs // (2 * len(workloads)))
-    design = _DESIGN.format(stopping=question.stopping, meaning=_STOPPING[question.stopping], pairs=each)
-    tasks = "\n".join(f"[workloads.{name}]\nbuiltin = {toml_value(name)}\n" for name in workloads)
-    return f"{above_workloads(question, cap_usd, design)}\n{tasks}\n{_OWN_TASK}"
+def plan_text(question: Question, workloads: Mapping[str, Mapping[str, Any]], cap_usd: float, pairs: int) -> str:
+    """Return a plan with about this many pairs in all, unless its workloads are pools, which have their own sizes."""
+    design = _STOPPING_LINE.format(stopping=question.stopping, meaning=_STOPPING[question.stopping])
+    if not all({"tasks", "harbor"} & keys.keys() for keys in workloads.values()):
+        design += _PAIRS_LINE.format(pairs=2 * -(-pairs // (2 * len(workloads))))
+    example = f"\n{_OWN_TASK}" * all("builtin" in keys for keys in workloads.values())
+    return f"{above_workloads(question, cap_usd, design)}\n{_tables('workloads', workloads)}{example}"
+
+
+def _tables(kind: str, tables: Mapping[str, Mapping[str, Any]]) -> str:
+    return "\n".join(
+        f"[{kind}.{toml_key(name)}]\n"
+        + "".join(f"{key} = {toml_value(value)}\n" for key, value in keys.items() if value)
+        for name, keys in tables.items()
+    )
 
 
 def above_workloads(question: Question, cap_usd: float, design: str) -> str:
     """Return the text of a plan up to its workloads. `design` holds further lines for that table."""
-    arms = "\n".join(
-        f"[arms.{toml_key(name)}]\n" + "".join(f"{key} = {toml_value(value)}\n" for key, value in arm.items() if value)
-        for name, arm in question.arms.items()
-    )
     return f"""\
 #:schema ./{SCHEMA_FILE}
 name = {toml_value(question.name)}
@@ -72,7 +76,7 @@ concurrency = 2
 [limits]
 cap_usd = {toml_value(cap_usd)}  # for the whole experiment
 
-{arms or _LOCAL_ARMS}"""
+{_tables("arms", question.arms) or _LOCAL_ARMS}"""
 
 
 def schema_text() -> str:

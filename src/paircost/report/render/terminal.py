@@ -59,6 +59,7 @@ def _table(block: Table, width: int) -> Text:
     shown, labels = block.shortened(_MOST_ROWS, _LAST_ROWS).rows, block.text_columns
     header, *rows = ([printable(cell) for cell in row] for row in (block.header, *shown))
     widths = _column_widths(header, rows, labels, width)
+    gap = _GAP if sum(widths) + len(_GAP) * (len(widths) - 1) <= width else " "
 
     def lines(row: Sequence[str], *, at_foot: bool = False) -> Iterator[str]:
         wrapped = [_wrapped(cell, most) for cell, most in zip(row, widths, strict=True)]
@@ -70,9 +71,9 @@ def _table(block: Table, width: int) -> Text:
         for line in zip_longest(*wrapped, fillvalue=""):
             pads = (" " * (most - cell_len(text)) for text, most in zip(line, widths, strict=True))
             cells = enumerate(zip(line, pads, strict=True))
-            yield _GAP.join(text + pad if at < labels else pad + text for at, (text, pad) in cells)
+            yield gap.join(text + pad if at < labels else pad + text for at, (text, pad) in cells)
 
-    body = ["─" * (sum(widths) + len(_GAP) * (len(widths) - 1)), *(line for row in rows for line in lines(row))]
+    body = ["─" * (sum(widths) + len(gap) * (len(widths) - 1)), *(line for row in rows for line in lines(row))]
     if (hidden := len(block.rows) - _MOST_ROWS) > 0:
         body.append(f"{hidden:,} more rows are in --json.")
     return Text.assemble(("\n".join(lines(header, at_foot=True)), "bold"), "\n", "\n".join(body))
