@@ -143,6 +143,22 @@ def test_a_small_copy_under_another_name_drops_the_commit(app):
     assert "could read the fix in dependencies/1/node_modules/fork/index.js" in app.tasks("true", status=1).stderr
 
 
+def test_a_bundle_with_one_of_its_functions_drops_only_the_commits_to_that(app):
+    need("node", "install Node.js")
+    helpers = [f"const helper{number} = value => value * {number};\n" for number in range(20)]
+    app.commit("Start", node_project("n => n", []) | {"helpers.js": "".join(helpers[2:])})
+    commits = [
+        app.commit(
+            f"Make calc multiply its argument by {n}",
+            {"index.js": f"module.exports=n=>{n}*n", "helpers.js": "".join(helpers[3 - n :])} | expects(3 * n),
+        )
+        for n in (2, 3)
+    ]
+    app.write({"node_modules/runner/bundle.js": "".join(helpers[1:5])})
+    app.tasks("node {tests}")
+    assert [row["commit"] for row in app.table()] == commits[1:]
+
+
 def test_commits_get_their_own_dependencies_only_where_the_newest_do_not_serve(app, project):
     need("node", "install Node.js")
     app.commit("Start", node_project("n => n", ["old"]))

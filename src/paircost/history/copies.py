@@ -5,7 +5,7 @@ import os
 import re
 import stat
 import sys
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,6 +21,7 @@ from paircost.util.json_values import as_dict
 _SHORTEST_LINE = 9  # without spaces; any code has the shorter ones
 _LEAST_SHARE = 0.3  # of a source file's lines, for another file to be a version of it
 _LINES_OF_A_SURE_COPY = 10
+_LONG_LINE, _LONG_LINES_OF_A_PART = 24, 3  # a bundler takes only the functions that it needs
 _LARGEST_BYTES = 30_000_000
 _IGNORED = b" \t\r;,\"'\\"  # what bundlers and formatters change
 _COMMENT = ("#", "//", "/*", "*", "@")
@@ -29,15 +30,12 @@ _PYTHON_PLACE = re.compile(r"(.*/)?(site-packages|dist-packages|_vendor|_vendore
 
 @dataclass(frozen=True)
 class Lookalike:
-    """A file that shares many lines with one of the project's source files."""
+    """A file that shares lines with one of the project's source files."""
 
     path: Path
     source: str
-    shared_lines: int
-
-    @property
-    def is_sure(self) -> bool:
-        return self.shared_lines >= _LINES_OF_A_SURE_COPY
+    is_part: bool  # it has only a little of that file, so short lines in common mean nothing
+    is_sure: bool  # it has so much that it is a copy
 
     def holds(self, changes: Sequence[Change]) -> bool:
         """Return whether it is nearer to its source file after these changes than before them."""
@@ -47,8 +45,9 @@ class Lookalike:
         lines = _lines_in(self.path)
         before = _telling_lines(change.before for change in own)
         after = _telling_lines(change.after for change in own)
-        if added := after - before:
-            return 2 * len(added & lines) >= len(added)
+        added = {line for line in after - before if not self.is_part or len(line) >= _LONG_LINE}
+        if added or self.is_part:
+            return 2 * len(added & lines) >= max(1, len(added))
         return 2 * len(after & lines) > len(after) and 2 * len((before - after) & lines) <= len(before - after)
 
 
@@ -86,10 +85,16 @@ class Copies:
             is_source = name.endswith((*SOURCE_SUFFIXES, ".map")) and status.st_size <= _LARGEST_BYTES
             if is_source and stat.S_ISREG(status.st_mode):
                 shared = self._lines & _lines_in(path := folder / name)
-                for source, count in Counter(each for line in shared for each in self._sources_of[line]).items():
-                    is_namesake = path.name == PurePosixPath(source).name
-                    if count >= _LEAST_SHARE * self._sizes[source] and (is_namesake or count >= _LINES_OF_A_SURE_COPY):
-                        yield Lookalike(path, source, count)
+                by_source = defaultdict(list)
+                for line in shared:
+                    for source in self._sources_of[line]:
+                        by_source[source].append(line)
+                for source, lines in by_source.items():
+                    has_many, is_namesake = len(lines) >= _LINES_OF_A_SURE_COPY, path.name == Path(source).name
+                    if len(lines) >= _LEAST_SHARE * self._sizes[source] and (has_many or is_namesake):
+                        yield Lookalike(path, source, is_part=False, is_sure=has_many)
+                    elif sum(len(line) >= _LONG_LINE for line in lines) >= _LONG_LINES_OF_A_PART:
+                        yield Lookalike(path, source, is_part=True, is_sure=False)
 
     def on_this_machine(self) -> list[Path]:
         """Return the copies that are installed with the programs that a sandbox shows."""
@@ -106,7 +111,7 @@ class Copies:
             found |= {prefix / "share" / "nodejs" / name for name in self._npm}
             found |= {prefix / "share" / "gocode" / "src" / name for name in self._go}
             found |= {path for name in self._crates for path in prefix.glob(f"share/cargo/registry/{name}-[0-9]*")}
-        return sorted(path for path in found if path.exists())
+        return sorted({path.resolve() for path in found if path.exists()})
 
     def _may_be_python(self, name: str) -> bool:
         module, _, suffix = name.rpartition("/")[2].partition(".")

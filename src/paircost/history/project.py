@@ -15,7 +15,16 @@ from paircost.history.roles import LOCK_FILES
 from paircost.util.files import INSTALLED
 from paircost.util.json_values import as_dict
 
-_NOT_THE_PROJECT = INSTALLED | {"fixtures", "__fixtures__", "testdata", "test", "tests", "examples", "docs"}
+_NOT_THE_PROJECT = INSTALLED | {
+    "fixtures",
+    "__fixtures__",
+    "testdata",
+    "test",
+    "tests",
+    "examples",
+    "_examples",
+    "docs",
+}
 _MANIFEST = re.compile(
     r"(.*/)?(package\.json|pyproject\.toml|setup\.(py|cfg)|Pipfile|Gemfile|go\.mod|Cargo\.toml"
     r"|[^/]*requirements[^/]*\.txt|requirements/[^/]*\.txt)"
