@@ -38,6 +38,11 @@ class Repository:
         options += () if sandboxed else ("--no-sandbox",)
         return self.project.cli("tasks", "app", "--test", test, *options, status=status)
 
+    def check(self, status=0):
+        plan = self.pool / "plan.toml"
+        plan.write_text(plan.read_text().replace("http://localhost:11434", self.project.upstream.url))
+        return self.project.cli("check", str(plan), status=status)
+
     def table(self, name="tasks.csv"):
         with (self.pool / name).open(newline="") as file:
             return list(csv.DictReader(file))

@@ -159,6 +159,20 @@ def test_a_bundle_with_one_of_its_functions_drops_only_the_commits_to_that(app):
     assert [row["commit"] for row in app.table()] == commits[1:]
 
 
+def test_without_a_test_command_each_commit_gets_the_runner_that_it_names(app, project):
+    need("node", "install Node.js")
+    app.commit("Start", node_project("n => n", []))
+    for n, runner in ((2, "tape"), (3, "mocha")):
+        app.write({f"node_modules/.bin/{runner}": f'#!/bin/sh\ngrep -q {runner} package.json && node "$1"'})
+        manifest = {"package.json": json.dumps({"scripts": {"test": runner}})}
+        app.commit(
+            f"Make calc multiply by the factor {n}", node_project(f"n => {n} * n", []) | manifest | expects(3 * n)
+        )
+    assert 'Using --test "mocha {tests}"' in project.cli("tasks", "app", "--no-sandbox").stderr
+    assert [row["runner"] for row in app.table()] == ["mocha", "tape"]
+    app.check()
+
+
 def test_commits_get_their_own_dependencies_only_where_the_newest_do_not_serve(app, project):
     need("node", "install Node.js")
     app.commit("Start", node_project("n => n", ["old"]))
@@ -209,4 +223,5 @@ def test_npm_links_follow_the_workspace_and_a_moved_pool_cannot_judge(app, proje
     assert not [path for path in app.pool.rglob("*") if path.resolve().is_relative_to(app.path)]
     assert not list(app.pool.rglob("compiled"))
     app.pool.rename(project.path / "moved")
-    assert "The pool has moved" in project.cli("check", "moved/plan.toml", status=1).stderr
+    app.pool = project.path / "moved"
+    assert "The pool has moved" in app.check(status=1).stderr

@@ -81,7 +81,7 @@ def test_each_commit_is_kept_or_dropped_for_its_reason_and_the_repository_is_onl
     assert (app.pool / "tasks" / marked["task"] / "prompt.md").read_text() == "wip\n"
     assert not list(app.pool.rglob(".env"))
     assert not list((app.project.root / "tmp").iterdir())
-    app.project.cli("check", "app-tasks/plan.toml")
+    app.check()
 
 
 def test_names_and_messages_stay_text_and_removals_are_made(app):

@@ -7,11 +7,12 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 from paircost.errors import BadInputError
 from paircost.history import layout
-from paircost.history.candidates import COLUMNS, Candidate, Dropped, Reason, find_candidates
+from paircost.history.candidates import Candidate, Dropped, Reason, find_candidates
 from paircost.history.commits import History, top_of
 from paircost.history.copies import Copies
 from paircost.history.installs import Installs
@@ -19,7 +20,7 @@ from paircost.history.project import Project
 from paircost.history.prover import BROKEN, CommitProver
 from paircost.history.roles import SOURCE_SUFFIXES, Roles
 from paircost.history.stores import Stores
-from paircost.plan.schema import Limits, Workload
+from paircost.plan.schema import Limits
 from paircost.trial.process.commands import Supervisors
 from paircost.trial.resources import TrialResources
 from paircost.trial.sandbox import working_sandbox
@@ -119,8 +120,8 @@ async def _fill(
     await stores.start(note)
     roles = Roles(request.test_patterns, test, [*newest.entries, *(["target"] if project.crates else [])])
     hidden.append(result.folder / layout.TASKS)  # with the marked tasks, which the plan does not name
-    table = layout.workload_table(test, newest, [*installs.folders, *stores.folders], hidden, roles.deliver)
-    prover = CommitProver(result.folder, history, installs, stores, test, Workload.model_validate(table), resources)
+    table = partial(layout.workload_table, [*installs.folders, *stores.folders], hidden, roles.deliver, newest)
+    prover = CommitProver(result.folder, history, installs, stores, test, not request.test, table, resources)
     try:
         await _keep_proved(
             find_candidates(history, history.commits(request.commits), roles), prover, result, request, note
@@ -131,10 +132,12 @@ async def _fill(
     layout.write_table(result.folder / layout.DROPPED, layout.DROPPED_COLUMNS, rows)
     if proved := [*result.kept, *result.marked]:
         prover.remove_all_but(proved)
-        columns = COLUMNS if installs.folders else COLUMNS[:-1]
+        only_test = proved[0].test if len({each.test for each in proved}) == 1 else None
+        unneeded = {"runner": bool(only_test), "dependencies": not installs.folders}
+        columns = [column for column in proved[0].row if not unneeded.get(column)]
         for name, candidates in ((layout.TABLE, result.kept), (layout.MARKED, result.marked)):
             layout.write_table(result.folder / name, columns, [candidate.row for candidate in candidates])
-        layout.write_plan(result.folder / layout.PLAN, table, request.sandboxed)
+        layout.write_plan(result.folder / layout.PLAN, table(only_test), request.sandboxed)
 
 
 def _guess_test(project: Project, note: Callable[[str], None]) -> str:

@@ -11,21 +11,10 @@ from paircost.history.commits import Change, Commit, History
 from paircost.history.interface import interface_of
 from paircost.history.marks import before_the_fix, gives_away, is_thin
 from paircost.history.roles import FileSplit, Roles
-from paircost.history.skipping import Skipped
+from paircost.history.skipping import CHANGED_TESTS, Skipped
 from paircost.history.statement import cleaned, joined
 from paircost.util.git import GitError
 
-COLUMNS = (
-    "task",
-    "commit",
-    "code_files",
-    "code_lines",
-    "test_files",
-    "test_lines",
-    "message_chars",
-    "skipped_tests",
-    "dependencies",
-)
 MOST_LINES = 2_000
 MOST_FILES = 500
 
@@ -65,6 +54,7 @@ class Candidate:
     split: FileSplit
     prompt: str
     mark: Dropped | None  # why it would be an unfair task
+    test: str = ""  # the command with which it is proved
     skipped: Skipped = field(default_factory=Skipped)
     install: str = ""  # the folder of the dependencies with which it was proved
 
@@ -84,6 +74,7 @@ class Candidate:
             "test_lines": _lines(self.split.tests),
             "message_chars": len(self.prompt),
             "skipped_tests": len(self.skipped.names),
+            "runner": self.test.removesuffix(f" {CHANGED_TESTS}"),
             "dependencies": self.install,
         }
 

@@ -35,13 +35,15 @@ _APPLY = '#!/bin/sh\nexec git apply --whitespace=nowarn "$0"\n'
 
 
 def workload_table(
-    test: str, dependencies: Dependencies, shared: list[str], hidden: Sequence[Path], deliver: list[str]
+    shared: list[str], hidden: Sequence[Path], deliver: list[str], dependencies: Dependencies, test: str | None
 ) -> dict[str, Any]:
-    """Return the plan's table for the pool's workload."""
-    command = dependencies.activation(test) + test
-    how = f"The tests run with: {command.replace(CHANGED_TESTS, 'TEST_FILES')}"
-    gate = f". ./{_BEFORE_TESTS}; " + command.replace(CHANGED_TESTS, '"$@"')
-    if CHANGED_TESTS not in test and takes_options(test):
+    """Return the plan's table for the pool's workload. With no `test`, each task names its runner in a column."""
+    start = dependencies.activation(test or "")
+    how = f"The tests run with: {start}{(test or '{runner}').replace(CHANGED_TESTS, 'TEST_FILES')}"
+    gate = f". ./{_BEFORE_TESTS}; {start}" + (test or f"eval {{runner}} '{CHANGED_TESTS}'").replace(
+        CHANGED_TESTS, '"$@"'
+    )
+    if test and CHANGED_TESTS not in test and takes_options(test):
         gate += ' "$@"'
     return {
         "tasks": TABLE,
@@ -57,7 +59,7 @@ def workload_table(
     }
 
 
-def write_task(folder: Path, history: History, candidate: Candidate, dependencies: Dependencies, test: str) -> None:
+def write_task(folder: Path, history: History, candidate: Candidate, dependencies: Dependencies) -> None:
     commit, split = candidate.commit, candidate.split
     history.write_files(commit.parent, folder / "fixture")
     start_history(folder / "fixture")
@@ -68,7 +70,7 @@ def write_task(folder: Path, history: History, candidate: Candidate, dependencie
         remove(target)
         target.write_bytes(os.fsencode(tests))
     remove(folder / "oracle" / _BEFORE_TESTS)
-    (folder / "oracle" / _BEFORE_TESTS).write_bytes(os.fsencode(_before_tests(candidate, dependencies, test)))
+    (folder / "oracle" / _BEFORE_TESTS).write_bytes(os.fsencode(_before_tests(candidate, dependencies)))
     (folder / "solution.sh").write_bytes(os.fsencode(_APPLY + history.patch(commit, split.solution)))
     (folder / "solution.sh").chmod(0o755)
     skipped = "".join(f"- {name}\n" for name in candidate.skipped.names)
@@ -116,7 +118,7 @@ def write_plan(path: Path, workload: Mapping[str, Any], sandboxed: bool) -> None
     write_schema(path.parent)
 
 
-def _before_tests(candidate: Candidate, dependencies: Dependencies, test: str) -> str:
+def _before_tests(candidate: Candidate, dependencies: Dependencies) -> str:
     """Return a script that removes what the commit removed, and sets "$@" to the tests to run and to skip."""
     split = candidate.split
     lines = [
@@ -129,6 +131,6 @@ def _before_tests(candidate: Candidate, dependencies: Dependencies, test: str) -
         f"[ -f {(path := shlex.quote(f'./{change.path}'))} ] || {{ echo The tests need {path} >&2; exit 1; }}"
         for change in split.inline_tests
     ]
-    changed = [f"./{path}" for path in split.tests_to_run if CHANGED_TESTS in test]
+    changed = [f"./{path}" for path in split.tests_to_run if CHANGED_TESTS in candidate.test]
     lines.append(shlex.join(["set", "--", *changed, *candidate.skipped.options]))
     return "\n".join(lines) + "\n"

@@ -1,14 +1,16 @@
 """Writing a commit out as a task, and proving its gates as `paircost check` would."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from paircost.history import layout
-from paircost.history.candidates import COLUMNS, Candidate, Dropped, Reason
+from paircost.history.candidates import Candidate, Dropped, Reason
 from paircost.history.commits import History
 from paircost.history.dependencies import Dependencies
 from paircost.history.installs import Installs, Trail
+from paircost.history.project import Project
 from paircost.history.stores import Stores
 from paircost.plan.schema import Workload
 from paircost.plan.tasks import load_tasks
@@ -42,7 +44,8 @@ class CommitProver:
     installs: Installs
     stores: Stores
     test: str
-    workload: Workload
+    is_guess: bool  # then each commit gets a guess of its own, as projects change their runner
+    workload_table: Callable[[str], dict[str, Any]]  # for a test command
     resources: TrialResources
     _files: dict[tuple[str, str], Path] = field(default_factory=dict)
 
@@ -51,6 +54,8 @@ class CommitProver:
         commit, own, trail = candidate.commit, self.folder / layout.TASKS / candidate.id, Trail()
         reason = Reason.CANNOT_RUN
         try:
+            guess = (await in_thread(Project.at, self.history, commit.id)).test_command if self.is_guess else None
+            candidate = replace(candidate, test=guess or self.test)
             trail.advice += await self.stores.fetch_for(commit)
             async for dependencies in self.installs.choices(commit, trail):
                 tried = await self._try_skipping(
@@ -74,7 +79,7 @@ class CommitProver:
         for unused in {*(self.folder / layout.TASKS).iterdir()} - {self.folder / layout.TASKS / e.id for e in proved}:
             remove(unused)
         self.installs.remove_all_but({candidate.install for candidate in proved})
-        if not self.workload.dependencies:
+        if not (self.installs.folders or self.stores.folders):
             remove(self.folder / layout.DEPENDENCIES)
 
     async def _try_skipping(
@@ -86,7 +91,7 @@ class CommitProver:
             await in_thread(lambda: remove(own))
             faults.append(fault)
             can_skip = fault[0] is Reason.FAILS_AFTER and len(faults) <= _MOST_ROUNDS_OF_SKIPPING
-            if not (can_skip and (skipped := candidate.skipped.and_those_in(fault[1], self.test))):
+            if not (can_skip and (skipped := candidate.skipped.and_those_in(fault[1], candidate.test))):
                 return faults[0]
             candidate = replace(candidate, skipped=skipped)
         return candidate
@@ -95,7 +100,7 @@ class CommitProver:
         for lookalike in (*dependencies.lookalikes, *self.stores.lookalikes):
             if await in_thread(lookalike.holds, candidate.split.code):
                 return Reason.INSTALLED, f"An agent could read the fix in {lookalike.path.relative_to(self.folder)}."
-        await in_thread(lambda: layout.write_task(own, self.history, candidate, dependencies, self.test))
+        await in_thread(lambda: layout.write_task(own, self.history, candidate, dependencies))
         if (fault := await self._fault(candidate)) is None:
             return None
         reason = _FAULTS[fault.kind]
@@ -105,8 +110,8 @@ class CommitProver:
         """Return what `paircost check` would find wrong with the gates, given a table of this one row."""
         (inputs := self.resources.scratch / f"inputs-{candidate.id}").mkdir()
         try:
-            layout.write_table(table := inputs / layout.TABLE, COLUMNS, [candidate.row])
-            workload = self.workload.model_copy(update={"tasks": str(table)})
+            layout.write_table(table := inputs / layout.TABLE, list(candidate.row), [candidate.row])
+            workload = Workload.model_validate(self.workload_table(candidate.test) | {"tasks": str(table)})
             (task,) = load_tasks(layout.WORKLOAD, workload, self.folder, seed=0)
             digests = await in_thread(lambda: {path: digest(path) for path in (task.fixture, task.oracle) if path})
             resources = replace(self.resources, snapshots=Snapshots(inputs, digests))
