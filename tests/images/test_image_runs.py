@@ -33,6 +33,7 @@ def builder_env(tmp_path_factory):
     folder = tmp_path_factory.mktemp("builder")
     (folder / "storage.conf").write_text(f'[storage]\ndriver="vfs"\ngraphroot="{folder}/s"\nrunroot="{folder}/r"\n')
     env = {"CONTAINERS_STORAGE_CONF": f"{folder}/storage.conf", "XDG_CACHE_HOME": f"{folder}/cache"}
+    env |= {"XDG_DATA_HOME": str(folder), "XDG_RUNTIME_DIR": str(folder)}  # an ordinary user's storage
     write_base(folder / "base")
     buildah({"PATH": os.defpath, "HOME": str(folder)} | env, "build", "--format=docker", "-t", BASE, folder / "base")
     return env
