@@ -89,6 +89,9 @@ class ReplyContent:
                 message = as_dict(choice.get("message")) or {"content": choice.get("text")}
                 self._append(message_parts(message | {"role": "assistant"}))
                 continue
+            if len(delta) == 1 and "content" in delta:  # most of a stream
+                self._grow("text", "assistant", delta["content"])
+                continue
             if thinking := delta.get("reasoning_content") or delta.get("reasoning"):
                 self._grow("thinking", "thinking", thinking)
             self._grow("text", "assistant", delta.get("content") or delta.get("refusal"))
@@ -155,9 +158,10 @@ class ReplyContent:
     def _grow(self, key: Hashable, kind: Kind, text: object) -> None:
         if not text:
             return
-        if key not in self._parts:
+        if (growing := self._parts.get(key)) is None:
             self._put(key, [Part(kind)])
-        if growing := self._parts.get(key):
+            growing = self._parts.get(key)
+        if growing is not None:
             piece = text if isinstance(text, str) else text_of(text)
             self._room -= len(piece)
             if self._room > 0:
