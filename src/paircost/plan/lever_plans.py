@@ -12,7 +12,7 @@ from paircost.pricing.card import PriceCard
 from paircost.util.toml_file import toml_value
 
 _CAP_USD = 100
-_DESIGN = 'stopping = "sequential"  # end as soon as the answer is clear\n'
+_DESIGN = 'stopping = "race"  # end as soon as the answer is clear\n'
 _WORKLOADS = """\
 # Built-in tasks, so that the plan runs as it is. They are shorter than most real sessions, and a change may not act on
 # them as it does on yours: `paircost tasks` makes a pool from your own repository's history.
