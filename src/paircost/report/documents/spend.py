@@ -12,7 +12,8 @@ from paircost.analysis.spend.summary import Period, Row, Session, Spend
 from paircost.pricing.book import undated
 from paircost.report.blocks import Block, Headline, Paragraph, Table
 from paircost.report.figures import dollars
-from paircost.sources.conversation import COMPACTION, MCP, OPENING, OTHER, OUTPUT, PROMPTS, SUBAGENTS, TOOL
+from paircost.report.source_labels import source_label
+from paircost.sources.conversation import MCP, OPENING, OUTPUT, PROMPTS, SUBAGENTS
 from paircost.util.printable import printable
 from paircost.util.wording import join_truncated, pluralize
 
@@ -29,14 +30,6 @@ CAUSES: dict[Cause, str] = {
     "history-changed": "edited or compacted history",
     "new-prompt": "new prompts",
     "unexplained": "nothing that is logged",
-}
-_SOURCES = {
-    OPENING: "Instructions and tool lists",
-    PROMPTS: "Prompts",
-    OUTPUT: "The model's replies",
-    SUBAGENTS: "Subagents",
-    COMPACTION: "Compaction",
-    OTHER: "Other",
 }
 _TRIMMED = {"bash": "Bash results", "read": "Read results", "mcp": "MCP results", "tools": "tools' results"}
 _GAPS = {
@@ -79,10 +72,6 @@ class SpendReport:
 
     def lost_cache(self) -> list[tuple[Cause, float]]:
         return sorted((item for item in self.spend.total.lost_cache.items() if item[1]), key=lambda item: -item[1])
-
-
-def source_label(source: str) -> str:
-    return _SOURCES.get(source) or f"{source.removeprefix(TOOL).removeprefix('mcp__').replace('__', ' ')} results"
 
 
 def detail_label(source: str, detail: str) -> str:

@@ -9,6 +9,7 @@ from paircost.report.figures import dollars
 from paircost.report.render.html.charts import Bar, Bars, Tone, left_out
 from paircost.report.render.html.page import _page as page_of
 from paircost.report.render.html.page import _Section as Section
+from paircost.report.source_labels import source_label
 
 _MOST_BARS, _MOST_SOURCES_IN_DETAIL, _MOST_PARTS, _MOST_SESSIONS = 12, 6, 5, 10
 _MOST_PERIODS = 36
@@ -35,7 +36,7 @@ def spend_to_html(report: SpendReport) -> str:
 
 def _sources(report: SpendReport) -> Iterable[Section]:
     sources = list(report.spend.total.by_source().items())
-    shown = [(words.source_label(source), usd) for source, usd in sources[:_MOST_BARS]]
+    shown = [(source_label(source), usd) for source, usd in sources[:_MOST_BARS]]
     if rest := sources[_MOST_BARS:]:
         shown.append((f"{len(rest)} smaller sources", sum(usd for _, usd in rest)))
     caption = (
@@ -44,7 +45,7 @@ def _sources(report: SpendReport) -> Iterable[Section]:
     )
     yield _chart("What the calls carried", _bars(shown), caption)
     parts = {
-        words.source_label(source): [
+        source_label(source): [
             (words.short_name(words.detail_label(source, detail), 28), usd) for detail, usd in details[:_MOST_PARTS]
         ]
         for source, _ in sources[:_MOST_SOURCES_IN_DETAIL]
