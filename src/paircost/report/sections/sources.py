@@ -12,9 +12,9 @@ from paircost.analysis.spend.rates import RateBook
 from paircost.errors import BadInputError
 from paircost.record.folder import ResultsFolder
 from paircost.report.blocks import Block, Heading, Paragraph, Table
-from paircost.report.documents.spend import source_label
 from paircost.report.figures import dollars, signed_dollars
 from paircost.report.model import Report
+from paircost.report.source_labels import source_label
 from paircost.sources.conversation import OPENING, OTHER, OUTPUT, PROMPTS
 from paircost.sources.tallies import RecordSummary
 from paircost.sources.trial_conversations import conversation_of, locked_cards
