@@ -161,6 +161,9 @@ def test_a_workloads_image_is_locked_and_each_trial_has_a_fresh_layer(project):
 def test_a_dockerfile_is_built_once_and_copies_no_answers(project):
     project.write("Dockerfile", f"FROM {BASE}\nCOPY . /copied\n")
     project.write("answers/expected.txt", "42")
+    project.write(".env", "TOKEN=mine")
+    project.git("init", "--quiet")
+    project.write(".git/info/exclude", ".env")
     gates = [{"name": "done", "run": "test -f done.txt"}]
     workload = {"dockerfile": "Dockerfile", "oracle": "answers", "gates": gates, "pairs": 1}
     project.plan(design={"sandbox": "auto"}, workloads={"fix": workload})

@@ -10,6 +10,7 @@ from paircost.errors import BadInputError
 from paircost.images.builder import Builder, find_builder, installed_builder
 from paircost.images.store import ImageStore
 from paircost.plan.loading import LoadedPlan
+from paircost.plan.secret_files import secret_files
 from paircost.plan.tasks import ImageSource
 from paircost.util.files import NOT_CONTENT, walk
 
@@ -73,9 +74,11 @@ def _private_in(context: Path, loaded: LoadedPlan, source: ImageSource) -> list[
     """Return what a `COPY .` must not put in an agent's reach. A repository's history may hold the answers."""
     own = [loaded.path, loaded.lock_path, loaded.registration_path, loaded.default_results.parent, loaded.rehearsals]
     shown = {*source.locked_paths, *loaded.fixtures}
+    if context not in shown:  # or it is a Harbor task's, and all of it is the task
+        own += [context / name for name in secret_files(context)]
+        own += [folder / ".git" for folder in (*loaded.fixtures, loaded.folder, *loaded.folder.parents)]
     private = [path for path in (*own, *loaded.private_paths) if path not in shown and context in path.parents]
-    names = sorted({str(path.relative_to(context)) for path in private})
-    return [*names, ".git"] if names else []
+    return sorted({str(path.relative_to(context)) for path in private})
 
 
 def _recipe(builder: Builder, dockerfile: Path, left_out: list[str]) -> str:

@@ -63,12 +63,11 @@ class HarborEnvironment(Sandbox):
         if self._open:
             return self._open
         spec = spec or SandboxSpec(self.workspace.root)
-        self._open = confinement = await self.stack.enter_async_context(self.sandbox.confine(spec))
-        confinement.leave_running, confinement.aliases = True, {str(self.workspace.work): self.workdir}
         changes = LayerChanges()
         changes.make_folders(_LOG_FOLDERS)
         await in_thread(partial(self.work_folder.add_changes, changes))
-        await confinement.change(changes)
+        self._open = confinement = await self.stack.enter_async_context(self.sandbox.confine(spec, changes))
+        confinement.leave_running, confinement.aliases = True, {str(self.workspace.work): self.workdir}
         self._enter(confinement, self.harbor.agent)
         await self._start_entrypoint(confinement)
         self._own_processes = await confinement.processes() if self.sandbox.image.entrypoint else set()

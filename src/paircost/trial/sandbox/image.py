@@ -65,7 +65,10 @@ class ImageSandbox(Sandbox):
         return [folder for folder in self.image.skills if Path(folder).name in self.without_skills]
 
     @asynccontextmanager
-    async def confine(self, spec: SandboxSpec) -> AsyncIterator["ImageConfinement"]:
+    async def confine(
+        self, spec: SandboxSpec, changes: LayerChanges | None = None
+    ) -> AsyncIterator["ImageConfinement"]:
+        """Yield a confinement on a new layer, which starts with the `changes`."""
         host = self.host
         host.hosts.keep_metered(spec.upstreams)
         files, view = await in_thread(lambda: (self._host_files(spec), host.views.view(spec)))
@@ -82,7 +85,7 @@ class ImageSandbox(Sandbox):
             )
             confinement.refused_hosts = egress.refused
             async with confinement.leftovers:
-                await confinement.change(self._first_changes(spec, files))
+                await confinement.change(self._with_usual_changes(changes or LayerChanges(), spec, files))
                 yield confinement
 
     def _host_files(self, spec: SandboxSpec) -> HostFiles:
@@ -94,8 +97,7 @@ class ImageSandbox(Sandbox):
             files.add_data(spec.readable)
         return files
 
-    def _first_changes(self, spec: SandboxSpec, files: HostFiles) -> LayerChanges:
-        changes = LayerChanges()
+    def _with_usual_changes(self, changes: LayerChanges, spec: SandboxSpec, files: HostFiles) -> LayerChanges:
         changes.write({"/etc/hosts": _HOSTS})
         changes.write(files.wrappers(), 0o755)
         changes.make_folders(["/tmp"])
