@@ -51,7 +51,8 @@ class Services:
                     await stack.enter_async_context(_turn_at_fixed_ports())
                 self._ports = {each.name: stack.enter_context(reserved_port()) for each in services}
                 commands = [command for each in services for command in (each.run, each.ready)]
-                readable = [*spec.readable, *(path for each in commands for path in needed_files(each))]
+                needed = (each.scripts if self._task.image else needed_files(each) for each in commands)
+                readable = [*spec.readable, *(path for paths in needed for path in paths)]
                 ports = [*spec.ports, *self._ports.values()]
                 spec = replace(spec, readable=readable, ports=ports, shared=True, unprivileged=True)
             yield await stack.enter_async_context(sandbox.confine(spec))
