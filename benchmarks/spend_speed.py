@@ -126,7 +126,7 @@ def main():
             size = write_logs(Path(home), sessions, size * factor)
             print(f"{size / 1e9:.2f} GB of logs")
             for name, command in chosen.items():
-                run = runs[name] = measure(command, Path(home), 1 if name == "codeburn" or factor > 1 else repeats)
+                run = runs[name] = measure(command, Path(home), 1 if name == "codeburn" else repeats)
                 print(
                     f"{name:20} {run['cpu_s']:6.2f} s of CPU {run['wall_s']:6.2f} s {run['process_mb']:5.0f} MB",
                     flush=True,
