@@ -70,6 +70,9 @@ def test_the_project_loads_in_every_arm_with_its_overlay_and_settings(claude):
     assert "hook_failed" in json.dumps(report["findings"])
     for listed in claude.results.glob("trials/*/changes.json"):
         assert [name for name in json.loads(listed.read_text()) if not name.startswith(".git/")] == ["done.txt"]
+    claude.cli("publish", claude.results, "bundle")
+    claude.cli("verify", "bundle")
+    assert not any(b"critic" in path.read_bytes() for path in (claude.path / "bundle").iterdir())
 
 
 def test_without_load_project_only_the_instruction_file_loads(claude):
@@ -118,6 +121,16 @@ def test_check_says_what_each_arm_loads_and_adds_and_why_one_fails(claude):
     (added,) = (line.split()[2] for line in result.stdout.splitlines() if line.startswith("terse "))
     assert 1000 <= int(added.replace(",", "")) < 1100
     assert claude.upstream.seen == []
+
+
+def test_check_fails_a_plugin_that_could_not_install_itself(claude):
+    need("bwrap", "install bubblewrap")
+    fetch = "import urllib.request; urllib.request.urlopen('http://packages.invalid')"
+    manifest = {"name": "kit"} | hooks(SessionStart=f'{sys.executable} -c "{fetch}" 2>/dev/null || true')
+    claude.write("kit/.claude-plugin/plugin.json", json.dumps(manifest))
+    claude.write("kit/package.json", json.dumps({"dependencies": {"a-library": "1"}}))
+    claude.plan(arms={"new": {"plugins": ["kit"]}}, design={"sandbox": "auto", "concurrency": 2})
+    assert "kit lacks its packages" in claude.cli("check", "plan.toml", status=1).stderr
 
 
 def test_servers_get_their_secrets_and_nothing_stores_them(claude):

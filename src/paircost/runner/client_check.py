@@ -6,6 +6,7 @@ from decimal import Decimal
 from functools import partial
 
 from paircost.agents import AGENTS
+from paircost.agents.project import settings_in
 from paircost.meter.budget import Budget
 from paircost.meter.call_log import LocalCallLog
 from paircost.meter.pricer import CallPricer
@@ -75,7 +76,7 @@ async def start_clients(
         first = next((usage for usage in usages if 2 * usage.tokens.prompt > usages[-1].tokens.prompt), None)
         first = first if loaded.plan.arms[name].proxy else next(iter(usages), None)
         tokens, card = (first.tokens.prompt, prices.card(first.model)) if first else (None, None)
-        starts.append(ClientStart(workload, output.trial, _fault_in(output), tokens, card))
+        starts.append(ClientStart(workload, output.trial, _fault_in(loaded, output), tokens, card))
     return starts
 
 
@@ -92,11 +93,16 @@ def _without_gates(task: Task) -> Task:
     return replace(task, prompts=task.prompts[:1], oracle=None, solution=None, gates={})
 
 
-def _fault_in(output: TrialOutput) -> str | None:
+def _fault_in(loaded: LoadedPlan, output: TrialOutput) -> str | None:
     if output.faults:
         return " ".join(fault.detail.removeprefix("This was not the declared arm: ") for fault in output.faults)
     if output.trial.ending == "timeout":
         return "its client did not finish a session of a few steps in time."
+    # Such a plugin may start all the same, with some of its tools broken.
+    for name in loaded.plan.arms[output.trial.arm].plugins if output.trial.refused_hosts else ():
+        plugin = loaded.locate(name)
+        if settings_in(plugin / "package.json").get("dependencies") and not (plugin / "node_modules").exists():
+            return f"the plugin {name} lacks its packages, and no trial can download them. Give the arm an `install`."
     return None
 
 
