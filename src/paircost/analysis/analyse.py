@@ -73,7 +73,7 @@ class Analysis:
     @property
     def leaves_out_trials(self) -> bool:
         """Whether the stopping rule would not have run all the trials on record."""
-        return len(self.used.rows) < np.count_nonzero(counted(self.used.frame.columns))
+        return len(self.used.rows) < int(counted(self.used.frame.columns).sum())
 
     @property
     def all_rows(self) -> list[Comparison]:
