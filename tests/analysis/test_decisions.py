@@ -171,3 +171,43 @@ def test_a_run_makes_exactly_the_trials_that_its_report_uses(seed, stopping, rep
     assert len(replayed.used.rows) == len(recorded.analysis.used.rows) == len(ran)
     assert replayed.pooled == recorded.analysis.pooled
     assert "incomplete" not in [finding.kind for finding in recorded.findings]
+
+
+@pytest.mark.parametrize("stopping", ["fixed", "race"])
+def test_an_arm_cannot_win_by_leaving_a_workload_out(stopping):
+    easy = race(80, {"partial": 0.1, "whole": 0.3})
+    hard = [row | {"workload": "hard"} for row in easy if row["arm"] != "partial"]
+    built = report(easy, hard, stopping=stopping)
+    assert built.recommended == "whole" and "has not run on hard" in built.decisions[0]["reason"]
+
+
+def test_a_rise_inside_the_equivalence_margin_has_time_to_show_it():
+    def found(ratio):
+        return report(race(120, {"new": ratio}, seed=2), stopping="sequential", equivalence_margin_pct=15).decisions[0]
+
+    assert found(1.08)["equivalent"] and found(1.08)["non_inferior"] and "equivalent" in found(1.08)["reason"]
+    assert found(1.6)["pairs"] <= 10 and not found(1.6)["equivalent"]
+
+
+def test_a_new_score_does_not_discard_the_pairs_that_a_race_paid_for():
+    plan = plan_of({"w": {}}, ["plain", "tiny", "next"], stopping="race", pairs=200)
+    every = race(200, {"tiny": 0.3, "next": 0.5}, failing=["tiny"])
+    ran = [every[at] for at in analyse(run(plan, every), Choices()).used.rows]
+    before, after = (build_report(run(plan, each)) for each in (ran, [row | {"success": 1} for row in ran]))
+    assert before.recommended == "next" and after.decisions[1] == before.decisions[1]
+    assert "incomplete" in [finding.kind for finding in after.findings]  # `tiny` has its turn again
+
+
+@pytest.mark.parametrize(
+    ("part", "ending"),
+    [
+        (rows(12, lost=2), "would probably rule it out."),
+        (rows(12, ratio=1), "which takes an equivalence margin to show."),
+        ([row | {"success": None} for row in rows(12)], "29 scored pairs, for about $50.05, would probably settle it."),
+        (rows(40, lost=40, gained=40), "it never succeeded."),
+        (trial_rows(plain=[1.0] * 40, cheap=[1.0] * 40), "no clear difference in cost."),
+        (trial_rows(plain=[0.0] * 40, cheap=[1.0] * 40), "mean cost is zero."),
+    ],
+)
+def test_a_new_study_is_promised_only_what_it_can_do(part, ending):
+    assert report(part).summary[0].text.endswith(ending)

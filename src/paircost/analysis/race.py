@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from statistics import NormalDist
 from typing import TYPE_CHECKING, NamedTuple
@@ -34,7 +34,7 @@ class Outlook(NamedTuple):
 
 @dataclass
 class Race:
-    """The candidates of a race, by name. Each runs beside the baseline until it stops, and never runs again."""
+    """The candidates of a race, by name. Each runs beside the baseline in its turn, until it stops for good."""
 
     running: list[str]
     waiting: list[str] = field(default_factory=list)
@@ -61,10 +61,24 @@ class Race:
             for arm in [*self.running, *self.waiting]:
                 if _ratio(standings[arm]) >= _ratio(standings[best]) * (PILOT_ERROR if arm in self.waiting else 1):
                     self._stop(arm, Dropped(best))
-        while self.waiting and (
-            not self.running or sum(_ratio(standings[arm]) for arm in [*self.running, self.waiting[0]]) <= RUNNING_SHARE
-        ):
-            self.running.append(self.waiting.pop(0))
+        self._start(list(self.waiting), standings)
+
+    def make_way(self, present: Container[str], standings: Mapping[str, Standing]) -> None:
+        """Have the arms that lack trials in this round wait, and start the cheapest that have some.
+
+        An amendment or a new score changes whose turn it was, and the pairs that were paid for must still count.
+        """
+        if absent := [arm for arm in self.running if arm not in present]:
+            self.running = [arm for arm in self.running if arm in present]
+            self.waiting = sorted([*absent, *self.waiting], key=lambda arm: -self.shares[arm])
+            self._start([arm for arm in self.waiting if arm in present], standings)
+
+    def _start(self, cheapest_first: list[str], standings: Mapping[str, Standing]) -> None:
+        for arm in cheapest_first:
+            if self.running and sum(_ratio(standings[each]) for each in [*self.running, arm]) > RUNNING_SHARE:
+                return
+            self.waiting.remove(arm)
+            self.running.append(arm)
 
     def _stop(self, arm: str, why: Dropped | None = None) -> None:
         (self.running if arm in self.running else self.waiting).remove(arm)

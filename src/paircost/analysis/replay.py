@@ -14,7 +14,7 @@ from paircost.analysis.margin import look_levels
 from paircost.analysis.race import PILOT_UNITS, Dropped, Outlook, Race
 from paircost.analysis.row_layout import Levels
 from paircost.analysis.sequential import alpha_with_looks, interval_alpha, stopping_units
-from paircost.analysis.standing import standings
+from paircost.analysis.standing import Standing, standings
 from paircost.analysis.trials import Matches, Trials
 from paircost.plan.design import Design
 from paircost.sources.registration import PlannedSize
@@ -114,6 +114,7 @@ def _on_decisions(every: Matches, baseline: str, design: Design, sizes: _Sizes, 
     levels = Levels(alpha, np.zeros_like(overall))
     schedule: dict[str, dict[int, float]] = {arm: {} for arm in codes}  # each arm's level when it has so many units
     rounds: list[Round] = []
+    standing: dict[str, Standing] = {}
     for number, look in enumerate(looks):
         running, in_pilot = list(race.running if race else codes), race is not None and not race.shares
         rounds.append(sizes.round(look, frozenset(running) if race and not in_pilot else None))
@@ -121,8 +122,12 @@ def _on_decisions(every: Matches, baseline: str, design: Design, sizes: _Sizes, 
         due = recorded.place >= (looks[number - 1][recorded.workload.index] if number else 0)
         if not is_open:
             due &= recorded.place < look[recorded.workload.index]
+            if race and not in_pilot:
+                race.make_way({recorded.arms[code] for code in np.unique(recorded.arm[due])}, standing)
+                running = list(race.running)
         used |= due & ~np.isin(recorded.arm, [code for arm, code in codes.items() if arm not in running])
-        for arm in running:
+        made_way = [arm for arm in race.waiting if schedule[arm]] if race else []  # their looks pass all the same
+        for arm in [*running, *made_way]:
             units[arm] += int(totals[number] - (totals[number - 1] if number else 0))
             if not schedule[arm] and (is_last or not in_pilot):
                 own = tuple((totals[number:] - totals[number] + units[arm]).tolist())

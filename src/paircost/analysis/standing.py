@@ -38,9 +38,14 @@ def standings(matches: Matches, design: Design, levels: Levels, weight: Floats) 
     cost = change(rows.weighted(matches.units(trials.numbers("cost_usd"))), formula(design), rows.alpha)
     successes = rows.gather(matches.units(trials.numbers("success")))
     within, worse = judge_margin(matches, rows, success_difference(successes, rows.alpha), margin)
-    as_good, suspected = within & (successes.groups.sum(successes.arm) > 0), suspects_harm(matches, rows, margin)
+    baseline_workloads = np.unique(trials.workload.index[~np.isin(trials.arm, rows.arm)])
+    ran_everywhere = rows.groups.tally(matches.comparison.size > 0) == len(baseline_workloads)
+    as_good = within & ran_everywhere & (successes.groups.sum(successes.arm) > 0)
+    suspected = suspects_harm(matches, rows, margin)
     cheaper, dearer = cost.verdict == "less", cost.verdict == "more"
     equivalent = cost.within(design.equivalence_margin_pct or 0)
+    # With an equivalence margin, a small rise may pass, so only one beyond it ends the study. A race seeks a saving.
+    too_dear = dearer & (cost.low > (design.stopping != "race") * (design.equivalence_margin_pct or 0))
     unscored = np.isnan(trials.numbers("success")).all()  # then cost is all that there is to learn
     with np.errstate(divide="ignore", invalid="ignore"):
         log, high = np.log1p(cost.value / 100), np.log1p(cost.high / 100)
@@ -53,6 +58,6 @@ def standings(matches: Matches, design: Design, levels: Levels, weight: Floats) 
         )
         # Whoever sets an equivalence margin also wants to know that the arm is as good.
         success_known = unscored or (as_good[at] and not suspected[at])
-        settled = worse[at] or (success_known if cheaper[at] or equivalent[at] else dearer[at])
+        settled = worse[at] or (success_known if cheaper[at] or equivalent[at] else too_dear[at])
         found[arm] = Standing(decision, bool(settled), cost.value[at], saving_score[at], success_score[at])
     return found

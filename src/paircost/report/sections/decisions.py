@@ -11,7 +11,14 @@ from paircost.analysis.standing import decide
 from paircost.report.blocks import Block, Formatters, Heading, Headline, Paragraph, Table
 from paircost.report.figures import dollars, percent, signed, span
 from paircost.report.model import recommended
-from paircost.report.sections.verdicts import VERBS, WHY_WITHHELD, cost_headline, successes, why_no_interval
+from paircost.report.sections.verdicts import (
+    VERBS,
+    WHY_WITHHELD,
+    cost_headline,
+    never_varies,
+    successes,
+    why_no_interval,
+)
 from paircost.util.wording import join_truncated, pluralize
 
 _WORDS = {"switch": "switch", "keep": "keep baseline", "undecided": "not yet known"}
@@ -23,12 +30,14 @@ def decisions_of(analysis: Analysis) -> list[Decision]:
     parts = defaultdict(list)
     for row in analysis.comparisons:
         parts[row["arm"]].append(row)
-    return [_decision(analysis, row, parts[row["arm"]]) for row in analysis.overall]
+    of_baseline = {each["workload"] for each in analysis.arms if each["arm"] == analysis.baseline}
+    due = [row["workload"] for row in analysis.workloads if row["workload"] in of_baseline or not row["recorded_pairs"]]
+    return [_decision(analysis, row, parts[row["arm"]], due) for row in analysis.overall]
 
 
-def _decision(analysis: Analysis, row: Comparison, parts: list[Comparison]) -> Decision:
+def _decision(analysis: Analysis, row: Comparison, parts: list[Comparison], workloads: list[str]) -> Decision:
     harmed = [part for part in parts if part["worse"]]
-    doubt = _success_doubt(analysis, row, parts)
+    doubt = _success_doubt(analysis, row, parts, workloads)
     decision = decide(
         cheaper=row["verdict"] == "less",
         not_cheaper=row["verdict"] == "more" or bool(row["equivalent"]),
@@ -46,7 +55,7 @@ def _decision(analysis: Analysis, row: Comparison, parts: list[Comparison]) -> D
         reason = f"It succeeds less often ({successes(row)})." if row["worse"] else f"{cost}."
     else:
         reason = f"{cost}, {'but' if row['verdict'] == 'less' else 'and'} {doubt}." if doubt else f"{cost}."
-        reason, more_pairs = _why_dropped(analysis, row["arm"]) + reason, pairs_to_decide(row, analysis.design)
+        reason, more_pairs = _why_dropped(analysis, row) + reason, pairs_to_decide(row, analysis.design)
     usd = row.get("baseline_mean_usd"), row.get("arm_mean_usd")
     found = Decision(
         arm=row["arm"],
@@ -69,34 +78,37 @@ def _decision(analysis: Analysis, row: Comparison, parts: list[Comparison]) -> D
 def _cost_clause(analysis: Analysis, row: Comparison) -> str:
     less, more, noun = VERBS[analysis.metric]
     if row["withheld_change_pct"] is not None:
-        return f"Its {noun} has no verdict: {WHY_WITHHELD}"
+        return f"There is no verdict on its {noun}: {WHY_WITHHELD}"
     if row["change_pct"] is None or row["verdict"] is None:
-        return f"Its {noun} has no verdict: {why_no_interval(analysis, row)}"
+        return f"There is no verdict on its {noun}: {why_no_interval(analysis, row)}"
+    if row["equivalent"] and row["verdict"] != "less":
+        return f"It is equivalent in {noun}, within ±{analysis.design.equivalence_margin_pct:g}%"
     if row["verdict"] != "same":
         return "It " + (less if row["verdict"] == "less" else more).replace("{} ", "")
-    if row["equivalent"]:
-        return f"It is equivalent in {noun}, within ±{analysis.design.equivalence_margin_pct:g}%"
     return f"There is no clear difference in {noun}"
 
 
-def _success_doubt(analysis: Analysis, row: Comparison, parts: list[Comparison]) -> str | None:
+def _success_doubt(analysis: Analysis, row: Comparison, parts: list[Comparison], workloads: list[str]) -> str | None:
     """Return what keeps the arm from counting as good enough, if anything."""
     if row["success_change_points"] is None:
         return "no pair has both trials scored, so nothing is known of its success"
     if not row["arm_successes"]:
         return "it never succeeded"
-    if unstarted := [each["workload"] for each in analysis.workloads if not each["recorded_pairs"]]:
+    compared = {part["workload"] for part in parts if part["n"] or part["unknown"]}
+    if unstarted := [name for name in workloads if name not in compared]:
         return f"it has not run on {join_truncated(unstarted, 3)}"
     if any(each["non_inferior"] is False for each in (parts if analysis.design.success_rule == "any-lower" else [row])):
         return f"a loss of {analysis.design.success_margin_pct:g} points of success is not ruled out"
     return None
 
 
-def _why_dropped(analysis: Analysis, arm: str) -> str:
-    if (dropped := analysis.dropped.get(arm)) is None:
+def _why_dropped(analysis: Analysis, row: Comparison) -> str:
+    if (dropped := analysis.dropped.get(row["arm"])) is None:
         return ""
-    why = f"dearer than {dropped.dearer_than}" if dropped.dearer_than else "unlikely to win in the planned pairs"
-    return f"It left the race as {why}. "
+    why = "it was unlikely to win in the planned pairs"
+    if winner := dropped.dearer_than:
+        why = f"{winner} had won" if row["change_pct"] is None else f"it looked dearer than {winner}, which had won"
+    return f"It left the race because {why}. "
 
 
 def headlines(analysis: Analysis, decisions: Sequence[Decision]) -> list[Headline]:
@@ -112,7 +124,7 @@ def headlines(analysis: Analysis, decisions: Sequence[Decision]) -> list[Headlin
         else f"On {first['arm']}: {first['reason'][0].lower()}{first['reason'][1:]}"
     )
     row = next(row for row in analysis.overall if row["arm"] == first["arm"])
-    rest += _to_settle(first, row)
+    rest += _to_settle(analysis, first, row)
     if len(decisions) > 1:
         counts = Counter(_label(analysis, each) for each in ranked(decisions))
         rest += f" Of {len(decisions)} arms: {', '.join(f'{word} ({count})' for word, count in counts.items())}."
@@ -120,12 +132,21 @@ def headlines(analysis: Analysis, decisions: Sequence[Decision]) -> list[Headlin
     return [Headline.of(claim, rest), cost_headline(analysis, row, parts)]
 
 
-def _to_settle(decision: Decision, row: Comparison) -> str:
-    if not (pairs := decision["more_pairs"]):
+def _to_settle(analysis: Analysis, decision: Decision, row: Comparison) -> str:
+    """Return what a new study needs, unless more of the same trials would settle nothing."""
+    change, lost, design = row["change_pct"], -(row["success_change_points"] or 0), analysis.design
+    all_failed = row["arm_scored"] and not (row["arm_successes"] or row["baseline_successes"])
+    has_no_change = (row["n"] or row["unknown"]) and (change is None or (change == 0 and never_varies(row)))
+    if not (pairs := decision["more_pairs"]) or all_failed or has_no_change:
         return ""
+    scored = "scored " * (row["success_change_points"] is None)
     tasks = f" on {math.ceil(pairs * row['n'] / row['pairs']):,} tasks" if row["pairs"] > row["n"] else ""
     usd = "" if decision["more_usd"] is None else f", for about {dollars(decision['more_usd'])},"
-    return f" A new study of about {pluralize(pairs, 'pair')}{tasks}{usd} would settle it."
+    end = "rule it out" if lost >= (design.success_margin_pct or math.inf) else "settle it"
+    text = f" A new study of about {pluralize(pairs, f'{scored}pair')}{tasks}{usd} would probably {end}"
+    if end == "settle it" and row["verdict"] == "same" and not design.equivalence_margin_pct:
+        text += ", unless there is no real difference, which takes an equivalence margin to show"
+    return f"{text}."
 
 
 def ranked(decisions: Sequence[Decision]) -> list[Decision]:
@@ -154,7 +175,7 @@ def decision_table(analysis: Analysis, decisions: Sequence[Decision]) -> Iterato
     yield Heading(f"Each arm against {analysis.baseline}", id="decisions", short="Decisions")
     yield Table.of(shown, labels, figures)
     for each in shown[:_MOST_EXPLAINED]:
-        yield Paragraph(f"{each['arm']}: {each['reason']}{_to_settle(each, rows[each['arm']])}", "item")
+        yield Paragraph(f"{each['arm']}: {each['reason']}{_to_settle(analysis, each, rows[each['arm']])}", "item")
 
 
 def _interval(row: Comparison) -> str:
