@@ -103,10 +103,11 @@ class Scheduler:
                 return "it would not finish before the deadline"
             is_ahead = not money_lasts and queue.share_started > least_share
             unfair = "the money may not last, and another workload is behind" if is_ahead else None
-            return admission.obstacle(queue.cost) or queue.obstacle or unfair
+            return queue.obstacle or unfair or admission.obstacle(queue.cost)
 
-        ready = [queue for queue in waiting if queue.cost.may_start_unless(obstacle(queue))]
-        return min(ready, key=lambda queue: queue.share_started, default=None)
+        # Admission sums over every workload, so it is asked last, and of as few as may be.
+        behind_first = sorted(waiting, key=lambda queue: queue.share_started)
+        return next((queue for queue in behind_first if queue.cost.may_start_unless(obstacle(queue))), None)
 
     def _out_of_money(self, queue: WorkloadQueue) -> StoppedEarlyError:
         return StoppedEarlyError(
