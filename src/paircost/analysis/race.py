@@ -45,8 +45,7 @@ class Race:
     def end_pilot(self, standings: Mapping[str, Standing]) -> None:
         """Rank the arms by cost. The cheaper get more of the chance of error, since they are the ones worth having."""
         ranked = sorted(self.running, key=lambda arm: (_ratio(standings[arm]), arm))
-        total = sum(rank**-2 for rank in range(1, len(ranked) + 1))
-        self.shares = {arm: rank**-2 / total for rank, arm in enumerate(ranked, 1)}
+        self.shares = dict(zip(ranked, shares_by_rank(len(ranked)), strict=True))
         self.running, self.waiting = [], ranked
 
     def advance(self, standings: Mapping[str, Standing], outlooks: Mapping[str, Outlook]) -> None:
@@ -84,6 +83,13 @@ class Race:
         (self.running if arm in self.running else self.waiting).remove(arm)
         if why:
             self.dropped[arm] = why
+
+
+def shares_by_rank(arms: int) -> list[float]:
+    """Return each arm's share of the chance of a false switch, the cheapest first."""
+    weights = [rank**-2 for rank in range(1, arms + 1)]
+    total = sum(weights)
+    return [weight / total for weight in weights]
 
 
 def _ratio(standing: Standing) -> float:
