@@ -12,6 +12,8 @@ from paircost.analysis.margin import Differences, fewest_units, look_levels, rul
 from paircost.errors import BadInputError
 from paircost.report.build import build_report
 from paircost.runner.scheduling.outcomes import PairOutcome, replay_pairs
+from paircost.sources.export import write_csv
+from paircost.sources.load import load_sources
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -67,9 +69,12 @@ def test_the_studies_rule_holds_any_lower_count_against_an_arm():
         report(rows(8), success_rule="any-lower", stopping="race")
 
 
-def test_a_workload_that_has_not_run_leaves_the_question_open():
+def test_a_workload_that_has_not_run_leaves_the_question_open(tmp_path):
     frame = run(plan_of({"a": {}, "b": {}}, pairs=40), rows(40, workload="a"))
-    assert "has not run on b" in build_report(frame).decisions[0]["reason"]
+    with (tmp_path / "trials.csv").open("w", newline="") as out:
+        write_csv(frame, out)
+    for each in (frame, load_sources([tmp_path / "trials.csv"])):
+        assert "has not run on b" in build_report(each).decisions[0]["reason"]
 
 
 def test_the_pairs_that_would_settle_it_usually_do():

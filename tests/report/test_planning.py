@@ -73,3 +73,11 @@ def test_the_registered_analysis_in_words():
 def test_a_prior_may_name_an_arm_after_its_model():
     prior = table(trial_rows(m=PLAIN, cheap=CHEAP, other=CHEAP))
     assert "The noise is that of made-up" in forecast(plan_of({"w": {}}), 1, {}, prior)[1]
+
+
+def test_a_race_is_not_called_hopeless_while_its_cheapest_arm_can_win():
+    def is_called_hopeless(pairs):
+        plan = plan_of({"w": {}}, ["plain", *"abcde"], stopping="race", pairs=pairs)
+        return "can never decide" in forecast(plan, 1, {"w": 2}, None)[1]
+
+    assert is_called_hopeless(30) and not is_called_hopeless(40)

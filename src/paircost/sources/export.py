@@ -42,7 +42,7 @@ def write_json(frame: TrialFrame, out: TextIO) -> None:
 def write_csv(frame: TrialFrame, out: TextIO) -> None:
     if frame.registration:
         workloads, codes = encode(frame.columns["workload"])
-        cells = decode(list(map(frame.registration.cell, workloads)), codes)
+        cells = decode(frame.registration.cells(workloads), codes)
         frame = replace(frame, columns={**frame.columns, REGISTRATION_COLUMN: cells})
     writer = csv.writer(out)
     writer.writerow(map(guard, _fields(frame)))

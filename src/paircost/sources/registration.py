@@ -46,15 +46,20 @@ class Registration(BaseModel):
         }
         return cls(baseline=plan.baseline, design=plan.design, sizes=sizes)
 
-    def cell(self, workload: str) -> str:
-        """What a row of this workload holds in the column."""
-        own = self.model_copy(update={"sizes": {workload: self.sizes[workload]} if workload in self.sizes else {}})
+    def cells(self, workloads: Sequence[str]) -> list[str]:
+        """Return what each workload's rows hold in the column. The first's also name the workloads with no rows."""
+        with_rows = set(workloads)
+        rowless = [name for name in self.sizes if name not in with_rows]
+        return [self._cell([name] if at else [name, *rowless]) for at, name in enumerate(workloads)]
+
+    def _cell(self, workloads: Iterable[str]) -> str:
+        own = self.model_copy(update={"sizes": {name: self.sizes[name] for name in workloads if name in self.sizes}})
         include = {"format_version": True, "baseline": True, "design": ANALYSIS_KEYS, "sizes": True}
         return own.model_dump_json(include=include, exclude_none=True)  # type: ignore[arg-type]
 
     @classmethod
     def from_cells(cls, cells: Iterable[str]) -> Self | None:
-        """Read back what `cell` wrote, or return None if the rows are of several plans. May raise ValidationError."""
+        """Read back what `cells` wrote, or return None if the rows are of several plans. May raise ValidationError."""
         first, *rest = map(cls.model_validate_json, cells)
         for other in rest:
             disagree = any(first.sizes.setdefault(name, size) != size for name, size in other.sizes.items())

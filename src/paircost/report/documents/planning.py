@@ -11,6 +11,7 @@ from paircost.analysis.margin import fewest_units
 from paircost.analysis.more_pairs import WANTED_POWER
 from paircost.analysis.noise import ASSUMED_SIZE_SPREAD_PCT, FEWEST_PRIOR_UNITS, Prior, assumed_noise
 from paircost.analysis.power import SimulatedDesign
+from paircost.analysis.race import shares_by_rank
 from paircost.plan.design import Design, Stopping
 from paircost.plan.loading import LoadedPlan
 from paircost.report.blocks import Block, Heading, Paragraph, Table
@@ -56,6 +57,7 @@ def _for_a_decision(
     study, margin = SimulatedStudy(design, list(experiments.values())), design.success_margin_pct or 0
     planned, costs = sum(study.planned_units), [usd_per_pair.get(name) for name in experiments]
     usd = sum(float(cost or 0) * each.units * each.repeats for cost, each in zip(costs, study.workloads, strict=True))
+    is_race = design.stopping == "race"
     cases = {f"{share:.0%}": share for share in _SHARES_DIFFERING}
     if measured is not None:
         cases = {f"{measured:.0%}, as in the prior": measured}
@@ -65,14 +67,14 @@ def _for_a_decision(
             return ["too many", NONE, NONE]
         used = study.forecast(differing, [units]).expected_units
         pairs = (f"{each * study.pairs_in_a_unit:,.0f}" for each in (units, used))
-        return [*pairs, NONE if None in costs else dollars(usd * used / planned)]
+        return [*pairs, NONE if None in costs else dollars(usd * (units if is_race else used) / planned)]
 
     yield Paragraph(
         f"To switch, all workloads together must show a saving and rule out a loss of {margin:g} points of success. "
         f"For an arm that saves {design.target_saving_pct:g}% and is as good, that depends on how often just one "
         "side of a pair succeeds:"
     )
-    cost = "Cost, at most" if design.stopping == "race" else "Cost"
+    cost = "Cost, at most" if is_race else "Cost"
     yield Table(
         ["Pairs that differ", "Chance to switch", f"Pairs for {WANTED_POWER:.0%}", "Used on average", cost],
         [
@@ -80,7 +82,8 @@ def _for_a_decision(
             for name, each in cases.items()
         ],
     )
-    if (fewest := fewest_units(margin, ALPHA / study.workloads[0].treatments)) > planned:
+    arms = study.workloads[0].treatments
+    if (fewest := fewest_units(margin, ALPHA * (shares_by_rank(arms)[0] if is_race else 1 / arms))) > planned:
         yield Paragraph(
             f"This plan can never decide to switch. Even with no failure, a success margin of {margin:g} points needs "
             f"at least {fewest:,} pairs or tasks in all, and the plan has {planned:,}.",

@@ -99,6 +99,8 @@ def _stopping(design: Design) -> str:
         )
     if design.stops_on_decisions:
         rule = "The workloads advance together, and stop at the first look at which every arm is decided"
+        if design.equivalence_margin_pct:
+            rule += ". An arm that is no cheaper must be shown to be worse, too dear, or within both margins"
     else:
         clear = 'has a verdict of "less" or "more"' + (" or is equivalent" if design.equivalence_margin_pct else "")
         settled = ", and is clearly within or beyond the success margin" if design.success_margin_pct else ""
