@@ -19,7 +19,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Beside Inspect AI, promptfoo and Harbor, which it installs outside the checkout. See docs/speed.md.
+# Beside Inspect AI, promptfoo and Harbor, which it installs outside the checkout. See benchmarks/speed.md.
 bench: install
 	$(BIN)/python benchmarks/peers
 

@@ -22,7 +22,9 @@ from paircost.plan.schema import Plan
 
 ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "src" / "paircost"
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*/README.md")]
+PAGES = sorted(
+    page for place in ("*", "docs/*", "benchmarks/*", "examples/*/README") for page in ROOT.glob(f"{place}.md")
+)
 
 
 def blocks(page, language):
