@@ -43,9 +43,17 @@ def test_a_trial_opens_to_its_calls_changes_and_gates_which_stay_text(run, show)
     assert page.evaluate(OVERFLOW) == 0
 
 
-def test_a_mark_leads_to_its_trial(run, show):
+@pytest.mark.parametrize("by", ["finger", "keyboard"])
+def test_a_pair_leads_to_its_trial(run, show, by):
     page = show(run.html())
-    page.locator(".plot a:has-text('pair 2, new') circle").click()
+    first, second, _ = page.locator(".pairs a").all()
+    assert second.get_attribute("aria-label") == "pair 2: plain $0.00300, failed; new $0.00300, failed"
+    if by == "finger":
+        second.click()
+    else:
+        first.focus()
+        page.keyboard.press("Tab")
+        page.keyboard.press("Enter")
     assert "pair 2, attempt 1" in page.locator(".trial:visible").inner_text()
     assert page.locator("[open] > summary.line span").all_inner_texts() == ["pair 2", "new", "failed", "$0.00300"]
 

@@ -93,7 +93,7 @@ def _where(scores: Scores, workload: str | None, gate: str | None, last: bool) -
 
 def _first(lines: list[str], noun: str) -> list[str]:
     rest = len(lines) - MOST_SPELLED_OUT
-    return lines[:MOST_SPELLED_OUT] + [f"--json has {pluralize(rest, f'more {noun}')}."] * (rest > 0)
+    return lines[:MOST_SPELLED_OUT] + [f"Not listed: {pluralize(rest, f'more {noun}')}."] * (rest > 0)
 
 
 def _task_table(table: TaskTable) -> Iterator[Block]:
@@ -103,7 +103,7 @@ def _task_table(table: TaskTable) -> Iterator[Block]:
     rates = divide(*counts)
     differing = np.flatnonzero(np.fmax.reduce(rates) > np.fmin.reduce(rates)).tolist()
     if len(differing) > _MOST_TASKS_SHOWN or len(won) > _MOST_ARMS_SHOWN:
-        yield Paragraph("--json has every task's result in every arm.")
+        yield Paragraph(f"The arms' results differ on {len(differing):,} of {pluralize(len(table['tasks']), 'task')}.")
     elif differing:
         differing.sort(key=lambda at: [-won[arm][at] for arm in won])
         results = {arm: [_result(won[arm][at], scored[arm][at]) for at in differing] for arm in won}

@@ -4,23 +4,28 @@ from collections import defaultdict
 from typing import Any
 
 from paircost.analysis.analyse import Analysis
+from paircost.analysis.row_layout import POOLED
 from paircost.report.figures import NONE, dollars
 from paircost.report.render.html.charts import Bar, Bars, left_out
+from paircost.report.render.html.pairs import drawn_rows
 
 _MOST_BARS = 48
 
 
 def success_bars(analysis: Analysis) -> Bars | None:
-    rows = analysis.all_rows
-    if len(rows) > _MOST_BARS // 6:
-        rows = analysis.pooled or rows
+    rows, not_drawn = drawn_rows(analysis)
+    if len(rows) > _MOST_BARS // 6 and analysis.pooled:
+        rows = [row for row in rows if row["workload"] == POOLED]
+    # Arms share the baseline's bar only if it has the same count against each.
+    counts = {(row["workload"], row["baseline_successes"], row["baseline_scored"]) for row in rows}
+    shared = len(counts) == len({row["workload"] for row in rows})
     groups: dict[str, list[Bar]] = defaultdict(list)
     for row in rows:
-        baseline = _rate_bar(row["baseline"], row["baseline_successes"], row["baseline_scored"], is_baseline=True)
-        own = _rate_bar(row["arm"], row["arm_successes"], row["arm_scored"], is_baseline=False)
-        group = groups[row["workload"] * (len(analysis.workloads) > 1)]
-        group += [own] if baseline in group else [baseline, own]
-    return _limited(groups, "Successes, out of the scored trials that have a partner.")
+        names = [row["workload"]] * (len(analysis.workloads) > 1) + [row["arm"]] * (not shared)
+        if not (group := groups[" · ".join(names)]):
+            group.append(_rate_bar(row["baseline"], row["baseline_successes"], row["baseline_scored"], True))
+        group.append(_rate_bar(row["arm"], row["arm_successes"], row["arm_scored"], False))
+    return _limited(groups, f"Successes, out of the scored trials that have a partner.{not_drawn}")
 
 
 def gate_bars(stages: list[dict[str, Any]], baseline: str) -> Bars | None:

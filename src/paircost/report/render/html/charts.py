@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Literal, NamedTuple, Self
 
 _MOST_STEPS = 6
 _WIDE = 30  # a ratio of largest to smallest at which a linear axis would crowd the small values together
 _LOG_MARGIN = 1.2
-_LETTERS_ACROSS = 30
+_LETTERS_ACROSS = 28  # of a plot on a phone, with room between them
 _HEADROOM = 1.06
 Shape = Literal["dot", "ring", "diamond", "cross"]
 Tone = Literal["baseline", "arm", "good", "bad", "doubt"]  # never the only sign of anything: shapes and words are
@@ -70,7 +71,10 @@ class Scale:
     @property
     def crowded(self) -> bool:
         """Whether its labels would touch on a phone, if it ran across the page."""
-        return sum(len(label) + 1 for label in self.labels.values()) > _LETTERS_ACROSS
+        return any(
+            (right - left) / 100 * _LETTERS_ACROSS < (len(one) + len(other)) / 2
+            for (left, one), (right, other) in pairwise(self.ticks)
+        )
 
 
 def number_tick(value: float) -> str:
@@ -104,7 +108,6 @@ class Mark(NamedTuple):
     shape: Shape
     tone: Tone
     tip: str = ""
-    link: str = ""
     label: str = ""
 
 
@@ -113,7 +116,7 @@ class Line(NamedTuple):
 
     start: tuple[float, float]
     end: tuple[float, float]
-    style: Literal["tie", "guide", "trend"]
+    style: Literal["guide", "trend"]
 
 
 @dataclass(frozen=True)
@@ -127,6 +130,44 @@ class Plot:
     lines: Sequence[Line] = ()
     keys: Sequence[Key] = ()
     band: tuple[float, float] | None = None
+
+
+class PairRow(NamedTuple):
+    """One pair, as a row with a mark for each side. The whole row is the link, so that a finger can hit it."""
+
+    name: str
+    marks: Sequence[Mark]  # the baseline's and the arm's, then a cross on each that failed
+    tip: str
+    link: str
+
+
+@dataclass(frozen=True)
+class PairRows:
+    """Pairs one below another, on one axis."""
+
+    title: str
+    x: Scale
+    rows: Sequence[PairRow]
+    keys: Sequence[Key]
+
+
+class ArmDecision(NamedTuple):
+    """One arm's decision, with its named figures."""
+
+    arm: str
+    decision: str
+    tone: Tone
+    figures: Sequence[tuple[str, str]]
+    reason: str
+
+
+@dataclass(frozen=True)
+class ArmDecisions:
+    """The decisions on several arms, of which the less promising are folded away."""
+
+    in_view: Sequence[ArmDecision]
+    folded: Sequence[ArmDecision]
+    caption: str
 
 
 class Bar(NamedTuple):
@@ -155,7 +196,7 @@ class ForestRow(NamedTuple):
 class Plots:
     """A chart of plots side by side."""
 
-    plots: Sequence[Plot]
+    plots: Sequence[Plot | PairRows]
     caption: str
 
 
@@ -178,7 +219,7 @@ class Forest:
     margin: list[float] = field(default_factory=list)
 
 
-Chart = Plots | Bars | Forest
+Chart = Plots | Bars | Forest | ArmDecisions
 
 
 def thinned(marks: Sequence[Mark]) -> list[Mark]:

@@ -1,7 +1,8 @@
 """The pages of a report, a grind and a ladder: their sections in reading order, each with its charts."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import get_args
 
 from paircost.analysis.ladder.result import LadderResult, fit
@@ -11,8 +12,9 @@ from paircost.report.blocks import Block, Heading, Paragraph, SectionId
 from paircost.report.documents.grind import GrindReport
 from paircost.report.documents.ladder import afterwards_blocks, ladder_blocks, refit_blocks
 from paircost.report.model import REHEARSAL, REHEARSAL_MARK, Report
+from paircost.report.render.html.arms import TONES, arm_decisions
 from paircost.report.render.html.bars import gate_bars, money_bars, success_bars
-from paircost.report.render.html.charts import Chart
+from paircost.report.render.html.charts import Chart, Tone
 from paircost.report.render.html.pairs import forest, pair_plots
 from paircost.report.render.html.render import render
 from paircost.report.render.html.routing import cliff_charts, frontier_plot
@@ -21,6 +23,7 @@ from paircost.sources.frame import TrialFrame
 
 _FRONTIER = Heading("Cost and success", id="frontier")
 _MOST_TRIALS_FITTED_UNASKED = 50_000
+_SENTENCE_END, _OPTION = re.compile(r"(?<=\.) "), re.compile(r"(?<!\S)--[a-z]")
 
 
 @dataclass
@@ -28,15 +31,20 @@ class _Section:
     heading: Heading
     blocks: list[Block] = field(default_factory=list)
     charts: Sequence[Chart | None] = ()  # None where there was nothing to draw
+    tone: Tone | None = None  # of the decision that it opens with
 
 
 def to_html(report: Report, frame: TrialFrame, *, details: bool = True) -> str:
     """Return a report's page. Without `details` it has no prompts, answers, changes or gate output."""
     report = report if details else report.without_quotes()
-    top, *sections = _split_at_headings(report.blocks())
+    top, *sections = _split_at_headings(_without_advice(report, frame).blocks())
     trials = trial_list(frame, details)
     for section in sections:
         section.charts = _charts(section.heading, report, frame)
+        if section.heading.id == "decisions":
+            chart, section.blocks = arm_decisions(report, section.blocks)
+            section.charts = [chart]
+    top.tone = TONES[{None: "undecided", report.analysis.baseline: "keep"}.get(report.recommended, "switch")]
     if report.data.get("overlap") and report.analysis.metric == "cost":
         sections += _fitted_ladder(frame)
     if pairs := pair_plots(report.analysis, trials.rows):
@@ -58,6 +66,22 @@ def ladder_to_html(frame: TrialFrame, result: LadderResult) -> str:
     if plot := frontier_plot(result):
         sections.insert(0, _Section(_FRONTIER, charts=[plot]))
     return _page(top, sections, frame.rehearsal)
+
+
+def _without_advice(report: Report, frame: TrialFrame) -> Report:
+    """Drop the advice on options that reading a source gives. It is for whoever ran the command, not for a reader."""
+
+    def cut(text: str) -> str:
+        first, *rest = _SENTENCE_END.split(text)
+        return " ".join([first, *(sentence for sentence in rest if not _OPTION.search(sentence))])
+
+    of_source = set(frame.findings)
+    findings = [replace(each, message=cut(each.message)) if each in of_source else each for each in report.findings]
+    summary = [  # a plan's question is its author's, and may well name an option
+        replace(each, text=cut(each.text)) if type(each) is Paragraph and not frame.plan else each
+        for each in report.summary
+    ]
+    return replace(report, summary=summary, findings=findings)
 
 
 def _page(
@@ -96,7 +120,7 @@ def _charts(heading: Heading, report: Report, frame: TrialFrame) -> Sequence[Cha
 def _fitted_ladder(frame: TrialFrame, *, of_grind: bool = False) -> Iterator[_Section]:
     """Fit a ladder to the trials, and yield its section if passing a task from one arm to another pays."""
     if len(frame) > _MOST_TRIALS_FITTED_UNASKED:
-        yield _Section(_FRONTIER, [Paragraph("Left out at this size. “paircost ladder --html” draws it.")])
+        yield _Section(_FRONTIER, [Paragraph("No ladder was fitted, as there are so many trials.")])
         return
     try:
         result = fit(frame)

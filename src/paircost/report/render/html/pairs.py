@@ -8,6 +8,7 @@ import numpy as np
 
 from paircost.analysis.analyse import Analysis
 from paircost.analysis.results import Comparison
+from paircost.analysis.row_layout import POOLED
 from paircost.analysis.scores import one_of_each
 from paircost.analysis.trials import Matches
 from paircost.report.figures import amount, dollars, percent, span, unit_count
@@ -18,6 +19,8 @@ from paircost.report.render.html.charts import (
     Key,
     Line,
     Mark,
+    PairRow,
+    PairRows,
     Plot,
     Plots,
     Scale,
@@ -29,7 +32,8 @@ from paircost.report.render.html.charts import (
     thinned,
 )
 from paircost.report.sections.tables import in_shown_order, row_labels, verdict_label
-from paircost.report.sections.verdicts import falls_short, subject
+from paircost.report.sections.verdicts import VERBS, falls_short, subject
+from paircost.util.wording import pluralize
 
 _MOST_ROWS = 60
 _LARGEST_LINEAR_PCT = 200
@@ -37,13 +41,28 @@ _MOST_PLOTS = 12
 _MOST_SIDE_BY_SIDE = 30
 
 
+def drawn_rows(analysis: Analysis) -> tuple[list[Comparison], str]:
+    """Return the rows to chart, in the tables' order, and a sentence on any that are left out.
+
+    An arm that left a race before its cost was clear has a few pairs and a vast interval, which would hide the rest.
+    """
+    unclear = {row["arm"] for row in analysis.overall if row["verdict"] in ("same", None) and not row["equivalent"]}
+    hidden, rows = unclear.intersection(analysis.dropped), in_shown_order(analysis)
+    if not hidden or len(hidden) == len(analysis.overall):
+        return rows, ""
+    note = f" Not drawn: {pluralize(len(hidden), 'arm')} that left the race with no clear difference in cost."
+    return [row for row in rows if row["arm"] not in hidden], note
+
+
 def forest(analysis: Analysis) -> Forest | None:
-    rows = in_shown_order(analysis)
+    rows, not_drawn = drawn_rows(analysis)
     if all(row["change_pct"] is None for row in rows):
         return None
-    labels = [" · ".join(names) for names in zip(*row_labels(rows).values(), strict=True)]
-    pooled = range(len(analysis.comparisons), len(rows))[:_MOST_ROWS]
-    shown = [*range(len(analysis.comparisons))[: _MOST_ROWS - len(pooled)], *pooled]
+    names = row_labels(analysis.all_rows)
+    labels = [" · ".join(row[name.lower()] for name in names) for row in rows]
+    of_workloads = sum(row["workload"] != POOLED for row in rows) if analysis.pooled else len(rows)
+    pooled = range(of_workloads, len(rows))[:_MOST_ROWS]
+    shown = [*range(of_workloads)[: _MOST_ROWS - len(pooled)], *pooled]
     margin = analysis.design.equivalence_margin_pct
     axis = _axis([rows[at] for at in shown], margin or 0)
     estimates = []
@@ -54,9 +73,13 @@ def forest(analysis: Analysis) -> Forest | None:
         position = None if row["change_pct"] is None else min(max(_position(axis, row["change_pct"]), 0), 100)
         bounds = row["interval_pct"] and [_position(axis, bound) for bound in row["interval_pct"]]
         estimates.append(ForestRow(*texts, shape, _tone(analysis, row), position, bounds))
-    caption = f"The change from {analysis.baseline}, with its interval. One that crosses zero is no clear difference."
+    caption = (
+        f"The mark is the measured change from {analysis.baseline}. The line is its 95% interval: the range that the "
+        "true change probably lies in. A line that crosses zero is no clear difference."
+    )
+    caption += " “Pooled” is all the workloads together." * bool(pooled)
     caption += " The shaded band is the equivalence margin." * bool(margin)
-    caption += " The axis is logarithmic." * axis.logarithmic + left_out(len(shown), len(rows), "rows")
+    caption += " The axis is logarithmic." * axis.logarithmic + left_out(len(shown), len(rows), "rows") + not_drawn
     band = [max(_position(axis, -margin), 0), _position(axis, margin)] if margin else []
     return Forest(estimates, axis, _position(axis, 0), caption, band)
 
@@ -104,27 +127,31 @@ class PairMarks(NamedTuple):
 
 
 def pair_plots(analysis: Analysis, listed: Container[int]) -> Plots | None:
-    """Plot each comparison's pairs. A mark links to its trial, if that row of the frame is `listed`."""
-    rows = [row for row in analysis.comparisons if row["n"]]
+    """Plot each comparison's pairs. A pair links to the arm's trial, if that row of the frame is `listed`."""
+    rows, not_drawn = drawn_rows(analysis)
+    rows = [row for row in rows if row["n"] and not (analysis.pooled and row["workload"] == POOLED)]
     if not rows:
         return None
-    shown, plots = rows[:_MOST_PLOTS], []
+    shown, plots = rows[:_MOST_PLOTS], list[Plot | PairRows]()
     for row, pairs in zip(shown, pairs_of(analysis, shown), strict=True):
         title = f"{subject(analysis, row)}, {unit_count(row['n'], row['unit'])}"
         tick, show = (dollar_tick, dollars) if analysis.metric == "cost" else (number_tick, amount)
         values = [side.value for pair in pairs for side in (pair.baseline, pair.arm)]
         if len(pairs) <= _MOST_SIDE_BY_SIDE:
-            plots.append(_side_by_side(title, row, pairs, Scale.fitting(values, tick), show, listed))
+            axis = Scale.fitting(values, tick, f"{VERBS[analysis.metric][2]} of a trial")
+            plots.append(_side_by_side(title, row, pairs, axis, show, listed))
         else:
             plots.append(_scatter(title, row, pairs, Scale.fitting(values, tick)))
     has_repeats = any(row["pairs"] > row["n"] for row in shown)
+    kinds = set(map(type, plots))
     notes = {
-        "A line joins the two sides of a pair. Choose a mark to go to its trial.": any(not p.x.ticks for p in plots),
-        f"Below the diagonal, the arm used less than the baseline. {THINNED}": any(plot.x.ticks for plot in plots),
+        "Each row is the same task, done by each arm. Choose a row to go to its trial.": PairRows in kinds,
+        f"Each mark is a pair or a task. Below the diagonal, the arm used less than the baseline. {THINNED}": Plot
+        in kinds,
         "A task's repeats are averaged, and it is crossed if most of them failed.": has_repeats,
     }
     caption = " ".join(note for note, applies in notes.items() if applies)
-    return Plots(plots, caption + left_out(len(shown), len(rows), "comparisons"))
+    return Plots(plots, caption + left_out(len(shown), len(rows), "comparisons") + not_drawn)
 
 
 def pairs_of(analysis: Analysis, rows: list[Comparison]) -> Iterator[list[PairMarks]]:
@@ -147,20 +174,18 @@ def pairs_of(analysis: Analysis, rows: list[Comparison]) -> Iterator[list[PairMa
 
 
 def _side_by_side(
-    title: str, row: Comparison, pairs: list[PairMarks], y: Scale, show: Callable[[float], str], listed: Container[int]
-) -> Plot:
-    x = Scale(-0.5, len(pairs) - 0.5, {}, f"{row['unit']}s, in order")
+    title: str, row: Comparison, pairs: list[PairMarks], x: Scale, show: Callable[[float], str], listed: Container[int]
+) -> PairRows:
     keys = [Key("ring", "baseline", row["baseline"]), Key("dot", "arm", row["arm"])]
-    marks, lines = [], []
-    for at, pair in enumerate(pairs):
-        ends = [(x.position(at), y.position(side.value)) for side in (pair.baseline, pair.arm)]
-        lines.append(Line(ends[0], ends[1], "tie"))
-        for side, end, key in zip((pair.baseline, pair.arm), ends, keys, strict=True):
-            tip = f"{pair.name}, {key.text}: {show(side.value)}{', failed' * side.failed}"
-            marks.append(Mark(*end, key.shape, key.tone, tip, f"t{side.row}" * (side.row in listed)))
-            marks += [Mark(*end, "cross", "bad")] * side.failed
-    failures = [Key("cross", "bad", "failed")] * any(mark.shape == "cross" for mark in marks)
-    return Plot(title, x, y, marks, lines, keys + failures)
+    rows = []
+    for pair in pairs:
+        sides = list(zip((pair.baseline, pair.arm), keys, strict=True))
+        marks = [Mark(x.position(side.value), 50, key.shape, key.tone) for side, key in sides]
+        marks += [Mark(x.position(side.value), 50, "cross", "bad") for side, _ in sides if side.failed]
+        tip = "; ".join(f"{key.text} {show(side.value)}{', failed' * side.failed}" for side, key in sides)
+        rows.append(PairRow(pair.name, marks, f"{pair.name}: {tip}", f"t{pair.arm.row}" * (pair.arm.row in listed)))
+    failures = [Key("cross", "bad", "failed")] * any(pair.baseline.failed or pair.arm.failed for pair in pairs)
+    return PairRows(title, x, rows, keys + failures)
 
 
 def _scatter(title: str, row: Comparison, pairs: list[PairMarks], scale: Scale) -> Plot:
