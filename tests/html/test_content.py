@@ -119,5 +119,5 @@ def test_a_grind_has_its_status_in_place_of_a_verdict(project):
 def test_names_that_read_like_the_reports_own_words_do_not_change_its_layout():
     frame = table(trial_rows(plain=PLAIN, **{"no. 1 (interval x), up to 2": CHEAP}))
     page = to_html(build_report(frame), frame)
-    assert "<strong>no. 1 (interval x), up to 2 costs 29.4% less than plain <span>(interval -" in page
+    assert '<strong>no. 1 (interval x), up to 2 costs 29.4% less than plain <span class="aside">(interval -' in page
     assert re.findall(r'<a href="#s\d">(.*?)</a>', page)[:3] == ["Cost per trial", "Pair by pair", "Success"]

@@ -47,7 +47,7 @@ def test_a_trial_opens_to_its_calls_changes_and_gates_which_stay_text(run, show)
 def test_a_pair_leads_to_its_trial(run, show, by):
     page = show(run.html())
     first, second, _ = page.locator(".pairs a").all()
-    assert second.get_attribute("aria-label") == "pair 2: plain $0.00300, failed; new $0.00300, failed"
+    assert second.get_attribute("aria-label") == "pair 2: plain $0.00300; new $0.00300, failed"
     if by == "finger":
         second.click()
     else:

@@ -22,7 +22,7 @@ FAULTS = r"""() => {
             range.setEnd(text, found.index + found[0].length);
             const parts = [...range.getClientRects()].filter(part => part.width);
             if (parts.some(part => part.top != parts[0].top || part.left < box.left - 1 || part.right > box.right + 1))
-                faults.push(`cut: ${found[0]} in ${text.data.slice(0, 40)}`);
+                faults.push(`cut: ${found[0]} in ${text.parentElement.outerHTML.slice(0, 80)}`);
         }
     }
     for (const target of document.querySelectorAll('a[href], summary, [tabindex]')) {
@@ -38,9 +38,12 @@ def page_of(frame, **choices):
 
 
 def race():
-    """One cheap arm wins, and twelve dear ones never run past the first look."""
+    """One cheap arm wins, and twelve dear ones do not run for long."""
     base = [cost * (1 + at % 5 / 10) for at, cost in enumerate(PLAIN * 10)]
-    dear = {f"model-{arm}.5": [(2 + arm) * cost for cost in base[::-1]] for arm in range(12)}
+    dear = {
+        f"model-{arm}.5": [(1 + arm / 10) * cost * (1 + at % 2) for at, cost in enumerate(base[::-1])]
+        for arm in range(12)
+    }
     return table(trial_rows(repeats=1, plain=base, winner=[cost / 5 for cost in CHEAP * 10], **dear))
 
 
