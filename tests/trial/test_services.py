@@ -1,7 +1,10 @@
 """A workload's services."""
 
+import json
+import shlex
+
 import pytest
-from support.service import use_counter
+from support.service import ASK, PYTHON, use_counter
 
 
 @pytest.mark.parametrize(
@@ -56,3 +59,24 @@ def test_its_files_are_locked_and_may_not_be_the_oracles(project):
     use_counter(project, flags="hidden/answers.sql")
     project.plan(workloads={"fix": {"oracle": "hidden"}})
     assert "hidden/answers.sql, which the agent must not see" in " ".join(project.run(status=2).stderr.split())
+
+
+@pytest.mark.parametrize("sandbox", ["auto", "none"])
+def test_the_solution_has_them_and_their_data_in_the_workspace_is_no_part_of_the_work(project, sandbox):
+    use_counter(project, run=f"mkdir -p var && mkdir var/db && touch var/db/rows && {PYTHON} counter.py start.txt")
+    ask = f"{PYTHON} -c {shlex.quote(ASK)} >done.txt; touch var/db/more var/mine"
+    project.agent(f"call(); os.system({ask!r})")
+    project.plan(design={"sandbox": sandbox, "pairs": 1}, workloads={"fix": {"solution": ask}})
+    project.run()
+    assert [trial["success"] for trial in project.trials()] == [True, True]
+    for changes in project.results.glob("trials/*/changes.json"):
+        assert json.loads(changes.read_text()).keys() - {"var"} == {"done.txt", "var/mine"}
+
+
+def test_what_a_service_saves_as_it_ends_does_not_reach_the_gates(project):
+    saves = 'trap "touch poison; exit" TERM; touch "$TMPDIR/up"; while :; do sleep 1; done'
+    service = {"name": "cache", "run": saves, "ready": 'test -f "$TMPDIR/up"'}
+    gates = [{"name": "done", "run": "test -f done.txt && test ! -f poison"}]
+    project.plan(design={"pairs": 1}, workloads={"fix": {"services": [service], "gates": gates}})
+    project.run()
+    assert [trial["success"] for trial in project.trials()] == [True, True]

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from paircost.util.file_trees import is_real_folder, place, remove, unlock_tree
+from paircost.util.file_trees import has_real_parents, is_real_folder, place, remove, unlock_tree
 from paircost.util.files import NOT_CONTENT, content_of, is_content, walk
 from paircost.util.git import git
 
@@ -41,7 +41,7 @@ class LaidOverlay:
                 elif not any((self.work / name).iterdir()):
                     (self.work / name).rmdir()
         for name in untouched:
-            is_free = _has_real_parents(self.work, name) and not os.path.lexists(self.work / name)
+            is_free = has_real_parents(self.work, name) and not os.path.lexists(self.work / name)
             if self.fixture and is_free and _content(self.fixture, name):
                 place(self.fixture, self.work, name)
 
@@ -82,13 +82,9 @@ def _with_content(root: Path, name: str) -> Iterator[str]:
         yield from (f"{name}/{inner}" for inner, _status in walk(root / name))
 
 
-def _has_real_parents(root: Path, name: str) -> bool:
-    return all(is_real_folder(root / parent) for parent in reversed(Path(name).parents))
-
-
 def _content(root: Path, name: str) -> _Content:
     """Return what is at a path, or None. No link is followed, since the agent may have made one."""
-    if not _has_real_parents(root, name) or not os.path.lexists(root / name):
+    if not has_real_parents(root, name) or not os.path.lexists(root / name):
         return None
     status = (root / name).lstat()
     return content_of(root / name, status) if is_content(status) else ("other", "")

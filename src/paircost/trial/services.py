@@ -1,4 +1,4 @@
-"""Starting a task's services in a confinement, for an agent or a chain of gates."""
+"""Starting a task's services in a confinement, for an agent, a solution or a chain of gates."""
 
 import asyncio
 import fcntl
@@ -19,7 +19,9 @@ from paircost.trial.process.output import quoted_ending
 from paircost.trial.process.ports import reserved_port
 from paircost.trial.resources import TrialResources
 from paircost.trial.sandbox.base import Confinement, SandboxSpec
+from paircost.trial.service_files import ServiceFiles
 from paircost.trial.workspace.workspace import Workspace
+from paircost.util.threads import in_thread
 
 _POLL_S = 0.05
 _FIRST_PROBE_S = 2
@@ -37,16 +39,18 @@ class Services:
         self._resources, self._task, self._workspace = resources, task, workspace
         self._in_namespaces = resources.sandbox.confines and sys.platform == "linux"  # with ports of its own
         self._stack = AsyncExitStack()
+        self._files = ServiceFiles(workspace.work)
         self._ports: dict[str, int] = {}
         self._running: dict[str, asyncio.Task[Exit]] = {}
         self.env: dict[str, str] = {}  # what tells the agent and the gates where the services are
 
     @asynccontextmanager
     async def confined(self, spec: SandboxSpec) -> AsyncIterator[Confinement]:
-        """Yield a confinement that has room for the services. They end with it."""
+        """Yield a confinement that has room for the services. They end with it, and their files go."""
         sandbox = self._resources.sandbox
         async with self._stack as stack:
             if services := self._task.services:
+                stack.push_async_callback(in_thread, self._files.remove)
                 if not self._in_namespaces and not all(each.takes_any_port for each in services):
                     await stack.enter_async_context(_turn_at_fixed_ports())
                 self._ports = {each.name: stack.enter_context(reserved_port()) for each in services}
@@ -59,10 +63,15 @@ class Services:
 
     async def start(self, confinement: Confinement, env: Mapping[str, str], log_of: Callable[[str], Path]) -> None:
         """Start each service in turn, and wait until it is ready. Raise `ServiceError` if one does not get there."""
+        if not self._task.services:
+            return
+        await in_thread(self._files.mark)
         for service in self._task.services:
             port = {SERVICE_PORT: str(self._ports[service.name])}
             self.env |= {name: _expanded(value, port) for name, value in service.env.items()}
             await self._start(service, confinement, {**env, **self.env, **port}, log_of(service.name))
+        await in_thread(self._files.claim)
+        self._stack.push_async_callback(in_thread, self._files.mark)  # Redis, for one, saves its data as it ends
 
     def crashes(self) -> list[str]:
         """Describe each service that has ended with an error."""

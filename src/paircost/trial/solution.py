@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from paircost.trial.last_line import tail_of
 from paircost.trial.process.commands import Command, countdown
 from paircost.trial.resources import TrialResources
 from paircost.trial.sandbox.base import Confinement, SandboxSpec
+from paircost.trial.services import ServiceError, Services, needed_files
 from paircost.trial.workspace.changes import Changes
 from paircost.trial.workspace.workspace import Workspace
 from paircost.util.file_trees import overlay_tree, remove
@@ -28,7 +29,7 @@ async def solved(
     name = secrets.token_hex(8)
     folder = TrialFolder(resources.scratch / f"solution-{name}")
     solution = task.solution
-    is_command = isinstance(solution, Invocation)  # it runs outside the sandbox, so its copy is not used again
+    is_command = isinstance(solution, Invocation)  # it may run outside the sandbox, so its copy is not used again
     try:
         async with resources.workspace(name, task, tree, keep=not is_command) as workspace:
             folder.path.mkdir(parents=True)
@@ -39,8 +40,8 @@ async def solved(
                 env = workspace.environment() | solution.env | {"PAIRCOST_ARM": rehearsed_arm}
                 label = f"The solution of the task {task.id}"
                 job = Command(solution.argv, workspace.work, env, folder.answer, folder.stderr, label, task.prompts)
-                async with _place_to_solve(resources, task, workspace, solution) as place:
-                    job = replace(job, env=env | place.env)
+                async with _place_to_solve(resources, task, workspace, folder, solution) as (place, own_env):
+                    job = replace(job, env=env | own_env)
                     ended = await place.run(resources.supervisors, job, countdown(resources.limits.trial_timeout_s))
                 if ended.code != 0:
                     how = "timed out" if ended.timed_out else f"failed (exit {ended.code})"
@@ -50,9 +51,20 @@ async def solved(
         remove(folder.path)
 
 
-def _place_to_solve(
-    resources: TrialResources, task: Task, workspace: Workspace, solution: Invocation
-) -> AbstractAsyncContextManager[Confinement]:
-    """A solution is the user's own code, and is confined only where it needs the task's image."""
-    spec = SandboxSpec(workspace.root, [*solution.scripts, *solution.files, *task.dependencies])
-    return resources.for_task(task).sandbox.confine(spec) if task.image else nullcontext(Confinement())
+@asynccontextmanager
+async def _place_to_solve(
+    resources: TrialResources, task: Task, workspace: Workspace, folder: TrialFolder, solution: Invocation
+) -> AsyncIterator[tuple[Confinement, dict[str, str]]]:
+    """Yield where a solution runs, and its variables. It is confined only if it needs the task's image or services."""
+    if not (task.image or task.services):
+        yield Confinement(), {}
+        return
+    files = [*solution.scripts, *solution.files] if task.image else needed_files(solution)
+    services = Services(resources.for_task(task), task, workspace)
+    async with services.confined(SandboxSpec(workspace.root, [*files, *task.dependencies])) as place:
+        try:
+            env = workspace.environment() | place.env
+            await services.start(place, env, lambda name: folder.path / f"service-{name}.txt")
+        except ServiceError as error:
+            raise BadInputError(str(error)) from None
+        yield place, services.env | place.env

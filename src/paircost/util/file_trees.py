@@ -70,6 +70,10 @@ def is_real_folder(path: Path | str) -> bool:
         return False
 
 
+def has_real_parents(root: Path, name: str) -> bool:
+    return all(is_real_folder(root / parent) for parent in reversed(Path(name).parents))
+
+
 def remove(path: Path | str) -> None:
     try:
         os.unlink(path)
