@@ -3,6 +3,7 @@
 import json
 import signal
 import socket
+import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,8 @@ from aiohttp import web
 from support.project import RATES, REAL_KEY, need_client, wait_for
 from support.proxy import use_proxy
 from support.service import use_counter
+
+from paircost.trial.process.connections import TcpSocket, has_connection
 
 
 def costs(project):
@@ -76,7 +79,7 @@ def test_a_broken_proxy_voids_the_pair_with_the_cause(project, sandbox, fault, c
 
 @pytest.mark.parametrize(
     ("is_provider", "listed", "cause"),
-    [(False, False, "was refused {}, and may have run"), (True, True, "called {} itself"), (False, True, None)],
+    [(False, False, "could not reach {}, and may have run"), (True, True, "called {} itself"), (False, True, None)],
 )
 def test_a_proxy_that_carries_on_after_a_refusal_counts_only_if_the_plan_says_so(project, is_provider, listed, cause):
     with socket.create_server(("127.0.0.1", 0)) as other:
@@ -86,6 +89,22 @@ def test_a_proxy_that_carries_on_after_a_refusal_counts_only_if_the_plan_says_so
         ran = project.run(status=3 if cause else 0)
     assert f"The proxy {cause.format(host)}" in " ".join(ran.stderr.split()) if cause else "refused" not in ran.stdout
     assert project.reasons() == ["arm_unresolved" if cause else None]
+
+
+def test_a_proxy_that_cannot_reach_an_allowed_host_does_not_count(project):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        host = f"127.0.0.1:{closed.getsockname()[1]}"
+        use_proxy(project, {"fetch": host}, sandbox="auto", allow_hosts=[host])
+        assert f"The proxy could not reach {host}" in " ".join(project.run(status=3).stderr.split())
+
+
+def test_a_connection_to_the_proxy_is_not_taken_for_one_to_the_meter():
+    with socket.create_server(("127.0.0.1", 0)) as proxy, socket.create_connection(proxy.getsockname()) as client:
+        port, proxy_port = client.getsockname()[1], proxy.getsockname()[1]
+        with subprocess.Popen(["/bin/cat"], stdin=subprocess.PIPE, stdout=client, env={"AGENT": "1"}):
+            wait_for(lambda: has_connection("AGENT", "1", TcpSocket(port, proxy_port)))
+            assert not has_connection("AGENT", "1", TcpSocket(port, proxy_port + 1))
 
 
 def test_its_settings_and_its_program_are_locked(project):

@@ -1,11 +1,13 @@
 """An arm's proxy, which runs inside one trial between the client and the meter."""
 
 import asyncio
+import json
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from paircost.agents.environment import meter_variables
 from paircost.meter.session import TrialSession
@@ -13,7 +15,7 @@ from paircost.plan.commands import Invocation
 from paircost.plan.hosts import as_entry, place_of
 from paircost.record.rows import CallState
 from paircost.trial.process.commands import Command, Exit, Supervisors, countdown
-from paircost.trial.process.connections import has_connection
+from paircost.trial.process.connections import TcpSocket, has_connection
 from paircost.trial.process.output import quoted_ending
 from paircost.trial.sandbox.base import Confinement
 from paircost.trial.sandbox.egress import ARM_PROXY
@@ -80,7 +82,9 @@ class ArmProxy:
         """Fail if the meter's caller at this port is one of the agent's own processes."""
         if port not in self._callers:
             self._callers.add(port)
-            if await in_thread(has_connection, "PAIRCOST_METER_URL", self.url, port):
+            # The agent's connection to the proxy may have been given the same port, so both ends must match.
+            to_meter = TcpSocket(port, urlsplit(self._meter_url).port or 0)
+            if await in_thread(has_connection, "PAIRCOST_METER_URL", self.url, to_meter):
                 self._fail("was bypassed: the agent called the meter itself")
 
     async def until_quiet(self) -> None:
@@ -105,8 +109,10 @@ class ArmProxy:
         # One that lacks a download is apt to pass requests on unchanged, and to look as if it saved nothing.
         if lacked := [host for host in own if host not in works_without]:
             self._fail(
-                f"was refused {join_truncated(lacked)}, and may have run without a part of itself. Put each host in "
-                "`allow_hosts` under [design] or, if it is not needed, in the proxy's `works_without`",
+                f"could not reach {join_truncated(lacked)}, and may have run without a part of itself. On a machine "
+                f"that reaches them, allow them under [design]: allow_hosts = {json.dumps(lacked)}. List in the "
+                "proxy's `works_without` only those that it does not need, such as its telemetry's. Plans that need "
+                "no network are in docs/recipes.md",
                 quote=False,
             )
 

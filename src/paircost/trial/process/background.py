@@ -103,5 +103,5 @@ def _serves(process: psutil.Process) -> bool:
     """Return whether a process listens on a port or, on Linux, watches files."""
     with suppress(psutil.AccessDenied, PermissionError):
         watches = psutil.LINUX and "anon_inode:inotify" in open_descriptors(process)
-        return watches or any(listens for _port, listens in tcp_sockets(process))
+        return watches or any(each.listens for each in tcp_sockets(process))
     return False

@@ -20,7 +20,7 @@ ProtocolFactory = Callable[[], asyncio.BaseProtocol]
 _log = logging.getLogger(__name__)
 MOST_CONNECTIONS = 256
 MOST_REFUSED_HOSTS = 100
-ARM_PROXY = "proxy:proxy@"  # an arm's proxy logs in so, and what it is refused is also noted with this prefix
+ARM_PROXY = "proxy:proxy@"  # an arm's proxy logs in so, and what it cannot reach is noted with this prefix
 _ARM_PROXY_LOGIN = " " + b64encode(ARM_PROXY[:-1].encode()).decode()
 _CONNECT_TIMEOUT_S = 30
 _END_OF_HEAD = b"\r\n\r\n"
@@ -89,18 +89,23 @@ class Egress:
         if target is None or target.port is None or target.subdomains:
             _reply(writer, "400 Bad Request", "This proxy takes CONNECT host:port, or an http:// address.")
             return
+        from_arm_proxy = any(header.endswith(_ARM_PROXY_LOGIN) for header in headers)
         try:
             server = await self._open(target, "https" if tunnel else "http")
         except _RefusedError as refusal:
-            if str(refusal) in self.refused and any(header.endswith(_ARM_PROXY_LOGIN) for header in headers):
+            if str(refusal) in self.refused and from_arm_proxy:
                 self.refused.add(f"{ARM_PROXY}{refusal}")
             _reply(writer, "403 Forbidden", f"The sandbox does not allow {refusal}.")
             return
         except OSError:
             if len(self.unreachable) < MOST_REFUSED_HOSTS:
                 self.unreachable.add(as_entry(target))
+                if from_arm_proxy:
+                    self.refused.add(ARM_PROXY + as_entry(target))
             _reply(writer, "502 Bad Gateway", f"{target} cannot be reached.")
             return
+        if from_arm_proxy:  # it may have tried again
+            self.refused.discard(ARM_PROXY + as_entry(target))
         if tunnel:
             writer.write(_head("HTTP/1.1 200 Connection established"))
         else:
