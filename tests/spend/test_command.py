@@ -1,4 +1,5 @@
 import json
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -6,11 +7,16 @@ from pytest import approx
 from support.project import need_client
 from support.sessions import claude_sessions, codex_sessions
 
+from paircost.analysis.spend.attribution import attribute
+from paircost.analysis.spend.rates import RateBook
 from paircost.errors import BadInputError
 from paircost.plan.loading import load_plan
 from paircost.plan.lock import make_lock
+from paircost.record.folder import ResultsFolder
+from paircost.record.recording import open_recording
 from paircost.rehearsal.script import Script, ToolCall
 from paircost.runner.preflight.clients import check_arms
+from paircost.sources.trial_conversations import conversation_of
 
 MARKUP = "</title><script>alert(1)</script>"
 LEVERS = ["model-claude-sonnet-4-6", "cache-ttl-1h", "drop-mcp-idle", "trim-bash", "trim-read", "trim-mcp"]
@@ -74,6 +80,11 @@ def test_a_results_folder_adds_up_to_the_meters_bill(project):
     found = json.loads(project.cli("spend", project.results, "--json").stdout)
     assert found["total_usd"] == approx(0.012) == sum(row["usd"] for row in found["by_source"])
     assert {row["project"]: row["calls"] for row in found["by_project"]} == {"plain": 2, "new": 2}
+    with open_recording(ResultsFolder(project.results)) as recording:
+        trial = next(iter(recording.each_trial()))
+        for ledger in ("0.001", "0.01"):  # a gateway's figure, below and above the meter's
+            spent = attribute(conversation_of(trial, None, recording.starts, Decimal(ledger)), RateBook({}))
+            assert (sum(spent.by_source().values()), spent.calls) == (approx(float(ledger)), 1)
 
 
 @pytest.mark.parametrize(("program", "sessions"), [("claude", claude_sessions), ("codex", codex_sessions)])

@@ -75,6 +75,8 @@ def test_running_totals_supply_what_has_no_record(logs, name):
     logs.session("s", *before, compaction(logs, 5), total(2000, 200, name), total(2000, 200, name), logs.reply("b", 9))
     found = logs.spend()
     assert (found["total_usd"], found["sources"]["compaction"]) == (approx(0.009), approx(0.003))
+    logs.session("s", *before, compaction(logs, 9e5), total(2000, 200, name))
+    assert logs.spend("--since", "2026-09-28")["sources"] == approx({"compaction": 0.003})
 
 
 @pytest.mark.parametrize("names_its_parent", [True, False])
@@ -195,3 +197,78 @@ def test_no_value_in_any_field_breaks_it(logs):
         (logs.folder / f"{number}.jsonl").write_text("\n".join(map(json.dumps, lines)))
     assert logs.spend()["calls"] > 100
     assert "\x1b" not in logs.run("--html", logs.prices.with_name("page.html"))
+
+
+def test_a_resumed_sessions_side_calls_belong_to_the_day_that_made_them(logs):
+    logs.session("s", logs.reply("a"), total(5000, 500), logs.reply("b", 9e5), total(7000, 700))
+    assert [row["usd"] for row in logs.spend()["by_day"]] == approx([0.015, 0.006])
+    assert logs.spend("--since", "2026-09-28")["total_usd"] == approx(0.006)
+
+
+def test_since_parts_the_totals_of_one_day(logs):
+    logs.session("s", logs.reply("a"), total(5000, 500), logs.reply("b", 60), total(7000, 700))
+    assert logs.spend("--since", "2026-09-22T12:00:30Z")["total_usd"] == approx(0.006)
+
+
+def test_a_call_that_reaches_the_totals_a_day_late_counts_once(logs):
+    logs.session("s", logs.reply("a"), logs.reply("b"), total(1000, 100), logs.reply("c", 9e5), total(3000, 300))
+    assert logs.spend()["total_usd"] == approx(0.009)
+
+
+def test_calls_from_before_a_count_began_are_not_taken_from_it(logs):
+    upgraded = total(2000, 200, began=(1_790_078_400 + 50) * 1000)
+    logs.session("s", logs.reply("a"), logs.reply("b", 60), compaction(logs, 61), upgraded)
+    assert logs.spend()["total_usd"] == approx(0.009)
+
+
+@pytest.mark.parametrize("second", [total(1000, 300, began=None), total(2000, 400, began=None)])
+def test_streamed_runs_of_one_session_count_once_whether_or_not_their_totals_run_on(logs, second):
+    for number, result in enumerate([total(1000, 100, began=None), second]):
+        reply = logs.reply(f"m{number}", number, stop_reason=None, usage={"output_tokens": 1})
+        logs.session("s", reply, result, name=f"run{number}.jsonl")
+    assert logs.spend()["total_usd"] == approx(0.008)
+
+
+def test_a_model_that_only_the_totals_name_is_not_free(logs):
+    both = total(1000, 100)
+    both["modelUsage"]["unheard-of"] = {"inputTokens": 500}
+    logs.session("s", logs.reply("a"), both)
+    found = logs.spend()
+    assert (found["unpriced_calls"], [row["usd"] for row in found["by_model"]]) == (1, [approx(0.003), None])
+
+
+def test_a_session_that_opens_with_a_large_picture_is_found(logs):
+    picture = logs.user([{"type": "image", "source": "A" * 5_000_000}])
+    logs.write("s.jsonl", [picture | {"sessionId": "s"}, logs.reply("a")])
+    assert logs.spend()["calls"] == 1
+
+
+def test_a_whole_record_after_a_half_written_one_is_read(logs):
+    path = logs.session("s", logs.reply("a"))
+    cut, whole = (json.dumps({"parentUuid": None} | logs.reply(call), separators=(",", ":")) for call in "bc")
+    path.write_bytes(b"\xef\xbb\xbf" + f"{path.read_text()}{cut[:-30]}{whole}\n".replace("\n", "\r\n").encode())
+    found = logs.spend()
+    assert (found["calls"], found["lacks"]["broken_lines"]) == (2, 1)
+
+
+def test_a_server_that_only_a_subagent_calls_is_in_use(logs):
+    tools = [{"name": f"mcp__{server}__find", "description": "x" * 2000} for server in ("idle", "used")]
+    shape = {"type": "api-request-shape", "shapeHash": "1", "shape": {"system": [], "tools": tools}}
+    logs.session("s", shape, logs.reply("a"))
+    call = {"type": "tool_use", "id": "1", "name": "mcp__used__find", "input": {}}
+    logs.session("s", logs.reply("b", content=[call]), name="s/subagents/agent-x.jsonl")
+    assert [lever["lever"] for lever in logs.spend()["levers"]] == ["drop-mcp-idle"]
+
+
+def test_names_stay_text_wherever_they_are_printed(logs):
+    odd = "a\x1b[2J\n[red]\u202e"
+    call = {"type": "tool_use", "id": "1", "name": odd, "input": {"file_path": odd}}
+    result = logs.user([{"type": "tool_result", "tool_use_id": "1", "content": "x" * 3000}])
+    later = logs.reply("b", usage={"input_tokens": 2000}), logs.reply("c", model=odd)
+    logs.write("s.jsonl", [logs.reply("a", content=[call]), result, *later], sessionId="s", cwd=odd)
+    logs.write("caf\udce9/t.jsonl", [logs.reply("d")], sessionId="t")
+    for by in ([], *(["--by", by] for by in ("source", "project", "model", "session"))):
+        printed = logs.run(*by, "--html", logs.prices.with_name("page.html"))
+        assert printed.replace("\n", "").isprintable()
+        assert "[red]" in printed
+        assert not any(line.lstrip().startswith("[red]") for line in printed.splitlines())

@@ -36,7 +36,7 @@ _NAMING_ARGUMENTS = ("filePath", "absolute_path", "path", "url", "skill", "subag
 _LONGEST_DETAIL = 200
 _HOST = re.compile(r"\w+://(?:[^/?#]*@)?([^/?#]*)")
 _SETUP = re.compile(r"""\s*(?:(?:cd|export|source|set)\s[^;&\n]*(?:&&|;|\n)|\w+=(?:"[^"]*"|'[^']*'|\S*)\s|#.*\n|\()""")
-_PROGRAM = re.compile(r"\s*(?:\S*/)?([\w.+-]+)(?: +([a-z][a-z-]*)(?!\S))?")
+_PROGRAM = re.compile(r"\s*(?:[^\s=]*/)?([\w.+-]+)(?: +([a-z][a-z-]*)(?!\S))?")
 _WITH_SUBCOMMANDS = frozenset(
     "apt aws az brew bun bundle cargo deno docker dotnet gcloud gh git go gradle helm just kubectl make mise mvn npm "  # noqa: SIM905
     "npx pip pnpm poetry terraform uv yarn".split()
@@ -79,6 +79,7 @@ class Conversation:
     client: str  # as a plan's `agent` names it
     project: str  # a session's folder, or a trial's arm
     threads: list[Thread] = field(default_factory=list)
+    servers_called: set[str] = field(default_factory=set)  # by any thread, each as its tools' `definition_detail`
 
     def since(self, moment: float) -> "Conversation":
         """Leave the earlier calls as context only, and return the conversation."""

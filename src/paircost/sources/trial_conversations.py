@@ -60,16 +60,23 @@ def conversation_of(
     )
     servers = list(as_dict(as_dict(arm).get("mcp_servers")))
     threads: dict[tuple[int, str], Thread] = {}
-    for step in trial_steps(recorded, folder):
+    steps = trial_steps(recorded, folder)
+    for step in steps:
         if step.call.counted_usage or step.call.counted_usd or not step.call.has_cost:
             thread = threads.setdefault((step.thread, step.role), Thread([], step.role))
             split = step.role == "main" and step.call.counted_usage
             pieces = _pieces(step, servers, whole=step.restart or not thread.steps) if split else ()
             thread.steps.append(_step(step, list(pieces)))
-    if rest := usd - sum(call.counted_usd for call in recorded.metered_calls if call.has_cost):
-        at = trial.created_at.timestamp()
-        threads[0, "rest"] = Thread([Step(trial.model or "", Tokens(), [], at, usd=float(rest))], "side")
-    return Conversation(trial.id, as_dict(arm).get("agent", ""), trial.arm, list(threads.values()))
+    metered = sum(call.counted_usd for call in recorded.metered_calls if call.has_cost)
+    if usd > metered:
+        rest = Step(trial.model or "", Tokens(), [], trial.created_at.timestamp(), usd=float(usd - metered), calls=0)
+        threads[0, "rest"] = Thread([rest], "side")
+    elif usd < metered:  # a gateway's ledger says that the same calls cost less
+        for priced in (each for thread in threads.values() for each in thread.steps):
+            priced.usd = priced.usd and priced.usd * float(usd / metered)
+    tools = {part.name for step in steps for part in step.reply if part.kind == "tool_call"}
+    called = {_definition_detail(tool, servers) for tool in tools}
+    return Conversation(trial.id, as_dict(arm).get("agent", ""), trial.arm, list(threads.values()), called)
 
 
 def tool_arguments(call: Part) -> Json:

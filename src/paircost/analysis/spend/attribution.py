@@ -56,6 +56,7 @@ class Attribution:
     lost_cache: defaultdict[Cause, float] = field(default_factory=lambda: defaultdict(float))
     excess: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))  # of long results, by source
     saved_by_lifetime: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))  # "5m" and "1h"
+    servers_called: set[str] = field(default_factory=set)
     short_pauses: int = 0
     estimated_usd: float = 0
     unpriced: Counter[str] = field(default_factory=Counter)  # calls that are in no sum of dollars, by model
@@ -82,12 +83,13 @@ class Attribution:
                 sums[key] += amount
         for key, use in other.uses.items():
             self.uses[key].add(use.calls, use.usd, use.tokens)
+        self.servers_called |= other.servers_called
         self.short_pauses += other.short_pauses
         self.estimated_usd += other.estimated_usd
 
 
 def attribute(conversation: Conversation, book: RateBook) -> Attribution:
-    result = Attribution()
+    result = Attribution(servers_called=conversation.servers_called)
     for thread in conversation.threads:
         if any(step.paid for step in thread.steps):
             _attribute_thread(thread, book, result)
@@ -131,7 +133,8 @@ def _price(step: Step, prompt: int, book: RateBook, result: Attribution) -> tupl
     if step.usd is not None:
         rates = _scaled_to(step.usd, step, rates)
     elif rates is None:
-        result.unpriced[" ".join(filter(None, (step.model, step.tier, step.region)))] += step.calls
+        name = " ".join(filter(None, (step.model, step.tier, step.region)))
+        result.unpriced[name] += step.calls or name not in result.unpriced  # a total stands for one call at least
         return None
     fresh_usd = tokens.input * rates.input
     fresh_usd += tokens.cache_write_5m * rates.cache_write_5m + tokens.cache_write_1h * rates.cache_write_1h

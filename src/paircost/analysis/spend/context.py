@@ -17,6 +17,7 @@ TRIMMED_TO_TOKENS = 2_000
 _USUAL_RATIO = 3.8  # characters of prose to a token
 _MOST_CHARS_PER_TOKEN = 8
 _FRAMING_TOKENS = 200  # more than the markup around one piece
+_LEAST_TOKENS = 0.1  # a piece that has shrunk to this is gone, or a sliding window would be slower at each call
 _STEPS_TO_LEARN_FROM = 40
 _CHARS_TO_LEARN_FROM = 1_000
 
@@ -126,7 +127,7 @@ class Context:
     def _replace(self, pieces: list[Piece], sizes: list[float], prompt: int) -> None:
         """Hold these pieces, scaled to fill the prompt."""
         scale = prompt / (sum(sizes) or 1)
-        kept = [(piece, size * scale) for piece, size in zip(pieces, sizes, strict=True) if size > 0]
+        kept = [(piece, size * scale) for piece, size in zip(pieces, sizes, strict=True) if size > _LEAST_TOKENS]
         self._pieces = [piece for piece, _ in kept] or [(OTHER, NOT_ITEMISED, 0)]
         self._ends = [*accumulate(size for _, size in kept[:-1]), prompt]
         self._prices = [0] * len(self._pieces)

@@ -67,10 +67,9 @@ def _levers(client: str, spent: Attribution, book: RateBook) -> Iterator[Lever]:
         calls_per_pause = max(spent.calls // spent.short_pauses, 1) if spent.short_pauses else None
         for lifetime, saving in spent.saved_by_lifetime.items():
             yield Lever("cache-ttl", lifetime, client, model, saving, calls_per_pause)
-    used = {source.split("__")[1] for source, _ in spent.parts if source.startswith(f"{TOOL}mcp__")}
     for (source, detail), usd in spent.parts.items():
-        if source == OPENING and detail.startswith(MCP) and (server := detail.removeprefix(MCP)) not in used:
-            yield Lever("drop-mcp", server, client, model, usd)
+        if source == OPENING and detail.startswith(MCP) and detail not in spent.servers_called:
+            yield Lever("drop-mcp", detail.removeprefix(MCP), client, model, usd)
     trimmed: defaultdict[str, float] = defaultdict(float)
     for source, usd in spent.excess.items():
         if subject := _limit_for(client, source.removeprefix(TOOL)):

@@ -29,7 +29,7 @@ CAUSES: dict[Cause, str] = {
     "opening-changed": "changed tools or instructions",
     "history-changed": "edited or compacted history",
     "new-prompt": "new prompts",
-    "unexplained": "nothing that is logged",
+    "unexplained": "an unknown event",
 }
 _TRIMMED = {"bash": "Bash results", "read": "Read results", "mcp": "MCP results", "tools": "tools' results"}
 _GAPS = {
@@ -141,7 +141,7 @@ def session_table(report: SpendReport, sessions: Iterable[Session], *, whole_ids
     rows = [
         [
             each.name if whole_ids else _session_label(report, each),
-            short_name(each.project, 16),
+            short_name(each.project, 12 if whole_ids else 16),
             str(each.day or ""),
             f"{each.calls:,}",
             cost_of(each),
@@ -191,7 +191,8 @@ def table_by(report: SpendReport, by: str) -> list[Block]:
         table = row_table(report, by, spend.by_period(periods[by]))
     else:
         table = row_table(report, *((by, spend.by_model()) if by == "model" else (report.project, spend.by_project())))
-    return [headline(report), *caveats(report), table]
+    more = {"session": len(spend.sessions), "source": len(spend.total.by_source())}.get(by, 0) - _MOST_DETAILS
+    return [headline(report), *caveats(report), table, *[Paragraph(f"{more:,} more are in --json.")] * (more > 0)]
 
 
 def spend_as_json(report: SpendReport) -> dict[str, Any]:

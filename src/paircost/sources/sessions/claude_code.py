@@ -58,6 +58,7 @@ def read_session(files: Sequence[LogFile], reading: Reading) -> Conversation:
         reader = _FileReader(log, reading, totals)
         reader.read()
         conversation.threads += reader.threads()
+        conversation.servers_called |= reader.servers_called()
         conversation.project = conversation.project or reader.folder
     conversation.project = conversation.project or files[0].path.parent.name
     totals.delegations -= sum(
@@ -142,6 +143,9 @@ class _FileReader:
         totals.delegations += sum(source in _DELEGATING for source, _ in self._tools.values())
         totals.note_file(map(hash, self._calls))
         return [self._own.thread, *(agent.thread for agent in self._subagents.values()), *self._further]
+
+    def servers_called(self) -> set[str]:
+        return {definition_detail(source.removeprefix(TOOL)) for source, _ in set(self._tools.values())}
 
     def _agent_of(self, record: Record) -> _Agent:
         if self._own.thread.role != "main":

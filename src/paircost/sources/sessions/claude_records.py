@@ -62,6 +62,10 @@ class ModelTotal(Struct, gc=False, rename="camel"):
     long_lived: Count = field(default=None, name="cacheCreationEphemeral1hInputTokens")
     web_search_requests: Count = 0
 
+    def plus(self, other: "ModelTotal") -> "ModelTotal":
+        pairs = zip(astuple(self), astuple(other), strict=True)
+        return ModelTotal(*(one if two is None else (one or 0) + two for one, two in pairs))
+
 
 class RunningTotal(Struct):
     """A session's total so far, which covers the calls made before `until`."""

@@ -5,9 +5,10 @@ is whole. Newer versions log running totals, which give the difference. Without 
 """
 
 import math
-import re
 from collections.abc import Iterable
 from dataclasses import replace
+from datetime import date
+from functools import lru_cache
 
 from paircost.pricing.book import undated
 from paircost.pricing.tokens import Tokens
@@ -18,14 +19,16 @@ from paircost.sources.sessions.lines import Reading
 _CHARS_PER_OUTPUT_TOKEN = 3.5
 _SUMMARY_TOKENS = 3_000
 _MOST_COMPACTION_PROMPTS = 2.5  # a compaction sends the conversation with a request for a summary, and may try twice
+_undated = lru_cache(256)(undated)
 _Counts = list[int]  # input, output, cache reads, cache writes, those of them for an hour, and web searches
+_Call = tuple[Step, int | None]  # with its reply's characters, if it was counted in mid-stream
 
 
 class SessionTotals:
     """Collects a session's calls and running totals, and compares them."""
 
     def __init__(self, reading: Reading, session: str, started: float | None) -> None:
-        self.calls: list[tuple[Step, int | None]] = []  # each with its reply's characters, if counted in mid-stream
+        self.calls: list[_Call] = []
         self._copied_until = 0.0  # in a fork, the time of the last call that it copied
         self._parent = ""
         self.served_by: dict[str, str] = {}
@@ -73,42 +76,82 @@ class SessionTotals:
         covered: list[tuple[float, float]] = []
         start = -math.inf
         for began, totals in sorted(self._totals.items()):
-            first, last = min(totals, key=lambda total: total.size), max(totals, key=lambda total: total.size)
+            totals.sort(key=lambda total: (total.size, -total.until))
+            if began is None:
+                totals[:] = self._of_streamed_runs(totals)
             # A fork's count may go on from its parent's, and then only its growth is the fork's own.
             earlier = self._reading.running_totals.setdefault(began or self._session, {})
             inherited = self._parents_total(earlier.get(self._parent, ()))
             if not inherited and (earlier or (began or 0) / 1000 < self._copied_until):
-                inherited, start = first, first.until
+                inherited, start = totals[0], totals[0].until
             elif self._copied_until:
                 start = max(start, math.nextafter(self._copied_until, math.inf))
             earlier[self._session] = totals
-            covered.append((max(start, (began or 0) / 1000), last.until))
-            threads += self._difference(inherited, last, start)
-            start = last.until
+            start = max(start, (began or 0) / 1000)
+            covered.append((start, totals[-1].until))
+            surplus: dict[str, _Counts] = {}
+            for total in self._last_of_each_day(totals, inherited):
+                rest, calls = self._difference(inherited, total, start, surplus)
+                threads += self._threads_of(rest, calls, start, total)
+                surplus = {name: [min(count, 0) for count in counts] for name, counts in rest.items()}
+                inherited, start = total, max(start, total.until)
         self._note_what_lacks(covered)
         return threads
+
+    def _of_streamed_runs(self, totals: list[RunningTotal]) -> list[RunningTotal]:
+        """Return the totals of `stream-json`, summed if each run of the session counted afresh."""
+        distinct = {total.size: total for total in totals}.values()
+        if len(distinct) == 1:
+            return totals
+        stated = sum(_step("", _counts_of(each, False), None).tokens.prompt for each in totals[-1].by_model.values())
+        if sum(step.tokens.prompt for step, _ in self.calls) <= stated:
+            return totals
+        by_model: dict[str, ModelTotal] = {}
+        for total in distinct:
+            for model, each in total.by_model.items():
+                by_model[model] = by_model[model].plus(each) if model in by_model else each
+        return [RunningTotal(by_model, totals[-1].at)]
+
+    def _last_of_each_day(self, totals: list[RunningTotal], inherited: RunningTotal | None) -> Iterable[RunningTotal]:
+        """Return the totals that date a resumed session's unlogged calls. `since` parts a day in two."""
+        last: dict[tuple[date, bool], RunningTotal] = {}
+        for total in totals:
+            if not inherited or total.size > inherited.size:
+                key = date.fromtimestamp(total.at or 0), (total.at or 0) < self._reading.since
+                last.pop(key, None)
+                last[key] = total
+        return last.values()
 
     def _parents_total(self, totals: Iterable[RunningTotal]) -> RunningTotal | None:
         """Return the total at which the parent stood idle when this session began."""
         idle = (total for total in totals if (total.at or math.inf) <= self._started < total.until)
         return max(idle, key=lambda total: total.size, default=None)
 
-    def _difference(self, inherited: RunningTotal | None, total: RunningTotal, start: float) -> list[Thread]:
+    def _difference(
+        self, inherited: RunningTotal | None, total: RunningTotal, start: float, surplus: dict[str, _Counts]
+    ) -> tuple[dict[str, _Counts], list[_Call]]:
+        """Return a total's growth less its logged calls, and those. `surplus` is calls that the last total lacked."""
         calls = [(step, chars) for step, chars in self.calls if start <= (step.at or 0) < total.until]
         long_lived = sum(step.tokens.cache_write_1h - step.tokens.cache_write_5m for step, _ in calls) > 0
-        rest: dict[str, _Counts] = {}
+        rest = dict(surplus)
         for sign, each in ((1, total), (-1, inherited)):
             for model, stated in each.by_model.items() if each else ():
                 _add(rest, self._name(model), _counts_of(stated, long_lived), sign)
-        if calls and any(self._name(step.model) not in rest for step, _ in calls):
+        models = [self._name(step.model) for step, _ in calls or self.calls[-1:]]
+        if not rest.keys() >= set(models):
             # The totals name a model as it was asked for, as on a cloud. Pool them, or its calls would count twice.
             rest, apart = {}, rest
             for counts in apart.values():
-                _add(rest, self._name(calls[0][0].model), counts, 1)
-        names = {self._name(step.model): step.model for step, _ in calls}
+                _add(rest, models[0], counts, 1)
         for step, _ in calls:
             name = self._name(step.model)
             _add(rest, name if name in rest else next(iter(rest), name), _counts_in(step), -1)
+        return rest, calls
+
+    def _threads_of(
+        self, rest: dict[str, _Counts], calls: list[_Call], start: float, total: RunningTotal
+    ) -> list[Thread]:
+        names = {self._name(step.model): step.model for step, _ in calls}
         unfinished = {self._name(step.model) for step, chars in calls if chars is not None}
         threads = []
         for name, counts in rest.items():
@@ -121,8 +164,7 @@ class SessionTotals:
         return threads
 
     def _name(self, model: str) -> str:
-        model = self.served_by.get(model, model)
-        return undated(re.sub(r"\[\w+\]$", "", model) if model.endswith("]") else model)
+        return _undated(self.served_by.get(model, model))
 
     def _note_what_lacks(self, covered: list[tuple[float, float]]) -> None:
         reading = self._reading

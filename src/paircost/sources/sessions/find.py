@@ -57,9 +57,10 @@ def read_logs(logs: Sequence[LogFile], reading: Reading) -> Iterator[Conversatio
     parents = {log.session: log.parent for log in logs if log.parent}
 
     def order(log: LogFile) -> tuple[int, str, Path]:
-        ancestors = [log.session]
-        while (parent := parents.get(ancestors[-1])) and parent not in ancestors:
-            ancestors.append(parent)
+        ancestors, session = set(), log.session
+        while session in parents and session not in ancestors:
+            ancestors.add(session)
+            session = parents[session]
         # A fork that names no parent began later. One that does may begin with a copy of its parent's timestamps.
         return len(ancestors), log.started, log.path
 
@@ -82,7 +83,7 @@ def _files_under(folder: Path, reading: Reading) -> list[Path]:
 
 
 def _describe(path: Path) -> LogFile | None:
-    with open_log(path) as file:
+    with open_log(path, _HEAD_BYTES[0]) as file:
         head = b""
         for size in _HEAD_BYTES:
             head += file.read(size)
@@ -92,7 +93,9 @@ def _describe(path: Path) -> LogFile | None:
                 return LogFile(path, "codex", _first(_CODEX_SESSION, meta) or path.stem, started, _first(_PARENT, meta))
             if _CLAUDE_CODE.search(head) and (session := _first(_CLAUDE_SESSION, _PARENT.sub(b"", head))):
                 return LogFile(path, "claude-code", session, started, _first(_PARENT, head))
-    return LogFile(path, "claude-code", path.stem, started) if b'"cache_read_input_tokens"' in head else None
+    # A first prompt with pictures can be longer than the head, and the session's id comes after it.
+    is_log = b'"cache_read_input_tokens"' in head or (len(head) == sum(_HEAD_BYTES) and _CLAUDE_CODE.search(head))
+    return LogFile(path, "claude-code", path.stem, started) if is_log else None
 
 
 def _first(pattern: re.Pattern[bytes], text: bytes) -> str | None:

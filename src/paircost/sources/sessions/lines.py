@@ -1,6 +1,7 @@
 """Reading a log's lines, and what is shared among all the logs of one reading."""
 
 import json
+import re
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -24,6 +25,8 @@ NOTHING = msgspec.Raw(b"")
 LONGEST_LINE_BYTES = 64 * 2**20
 _BUFFER_BYTES = 2**18
 _YEAR_2000, _YEAR_3000 = 946_684_800, 32_503_680_000
+_RECORD_STARTS = '{"parentUuid":', '{"timestamp":'
+_NOT_SPACE = re.compile(r"\S")
 _Record = TypeVar("_Record")
 
 
@@ -73,19 +76,23 @@ class Reading:
 
     def _salvage(self, line: bytes, decode: Callable[[bytes], _Record]) -> Iterator[_Record]:
         """Read records that run together on one line, or that hold half of a surrogate pair, as clients write them."""
-        text = line.decode("utf-8-sig", errors="replace").strip()
-        try:
-            while text:
-                value, end = json.JSONDecoder().raw_decode(text)
+        text, at = line.decode("utf-8-sig", errors="replace"), 0
+        last_start = max(map(text.rfind, _RECORD_STARTS))  # a client that was killed goes on after half a record
+        broken = False
+        while start := _NOT_SPACE.search(text, at):
+            try:
+                value, at = json.JSONDecoder().raw_decode(text, start.start())
                 yield decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-                text = text[end:].lstrip()
-        except (ValueError, RecursionError):
-            self.broken_lines += 1
+            except (ValueError, RecursionError):
+                broken = True
+                if at <= start.start():
+                    at = last_start if last_start > start.start() else len(text)
+        self.broken_lines += broken
 
 
-def open_log(path: Path) -> "zstd.ZstdFile | BinaryIO":
+def open_log(path: Path, buffer_bytes: int = _BUFFER_BYTES) -> "zstd.ZstdFile | BinaryIO":
     """Open a log, which Codex may have compressed."""
-    return zstd.ZstdFile(path) if path.suffix == ".zst" else path.open("rb", buffering=_BUFFER_BYTES)
+    return zstd.ZstdFile(path) if path.suffix == ".zst" else path.open("rb", buffering=buffer_bytes)
 
 
 def seconds(timestamp: str | None) -> float | None:
