@@ -210,8 +210,10 @@ def test_since_parts_the_totals_of_one_day(logs):
     assert logs.spend("--since", "2026-09-22T12:00:30Z")["total_usd"] == approx(0.006)
 
 
-def test_a_call_that_reaches_the_totals_a_day_late_counts_once(logs):
-    logs.session("s", logs.reply("a"), logs.reply("b"), total(1000, 100), logs.reply("c", 9e5), total(3000, 300))
+@pytest.mark.parametrize("name", ["test-model", "us.cloud.test-model-v1:0"])
+def test_a_call_that_reaches_the_totals_a_day_late_counts_once(logs, name):
+    first_day = logs.reply("a"), logs.reply("b"), total(1000, 100, name)
+    logs.session("s", *first_day, logs.reply("c", 9e5), total(3000, 300, name))
     assert logs.spend()["total_usd"] == approx(0.009)
 
 

@@ -133,7 +133,7 @@ class SessionTotals:
         """Return a total's growth less its logged calls, and those. `surplus` is calls that the last total lacked."""
         calls = [(step, chars) for step, chars in self.calls if start <= (step.at or 0) < total.until]
         long_lived = sum(step.tokens.cache_write_1h - step.tokens.cache_write_5m for step, _ in calls) > 0
-        rest = dict(surplus)
+        rest: dict[str, _Counts] = {}
         for sign, each in ((1, total), (-1, inherited)):
             for model, stated in each.by_model.items() if each else ():
                 _add(rest, self._name(model), _counts_of(stated, long_lived), sign)
@@ -143,6 +143,8 @@ class SessionTotals:
             rest, apart = {}, rest
             for counts in apart.values():
                 _add(rest, models[0], counts, 1)
+        for name, counts in surplus.items():
+            _add(rest, name, counts, 1)
         for step, _ in calls:
             name = self._name(step.model)
             _add(rest, name if name in rest else next(iter(rest), name), _counts_in(step), -1)
@@ -151,7 +153,7 @@ class SessionTotals:
     def _threads_of(
         self, rest: dict[str, _Counts], calls: list[_Call], start: float, total: RunningTotal
     ) -> list[Thread]:
-        names = {self._name(step.model): step.model for step, _ in calls}
+        names = {self._name(step.model): step.model for step, _ in calls or self.calls[-1:]}
         unfinished = {self._name(step.model) for step, chars in calls if chars is not None}
         threads = []
         for name, counts in rest.items():
