@@ -25,10 +25,7 @@ def arm_decisions(report: Report, blocks: Sequence[Block]) -> tuple[ArmDecisions
     if in_view > _MOST_IN_VIEW:
         in_view = next((at for at, each in enumerate(arms) if each.tone == "baseline"), _MOST_IN_VIEW)
         in_view = min(max(in_view, _FEWEST_IN_VIEW), _MOST_IN_VIEW)
-    caption = (
-        f"Each figure is the arm's change from {report.analysis.baseline}, on the pairs that both ran. "
-        "Ten points of success is one task in ten."
-    )
+    caption = f"Each figure is the arm's change from {report.analysis.baseline}, on the pairs that both ran."
     caption += " A dropped arm left the race early, to save money, and has no decision." * bool(report.analysis.dropped)
     rest = table.rows[len(arms) :]
     return ArmDecisions(arms[:in_view], arms[in_view:], caption), [replace(table, rows=rest)] * bool(rest)

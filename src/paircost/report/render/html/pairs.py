@@ -58,7 +58,7 @@ def forest(analysis: Analysis) -> Forest | None:
     rows, not_drawn = drawn_rows(analysis)
     if all(row["change_pct"] is None for row in rows):
         return None
-    names = row_labels(analysis.all_rows)
+    names = row_labels(analysis.all_rows) if len(analysis.all_rows) > 1 else ["Arm"]
     labels = [" · ".join(row[name.lower()] for name in names) for row in rows]
     of_workloads = sum(row["workload"] != POOLED for row in rows) if analysis.pooled else len(rows)
     pooled = range(of_workloads, len(rows))[:_MOST_ROWS]
@@ -78,6 +78,7 @@ def forest(analysis: Analysis) -> Forest | None:
         "true change probably lies in. A line that crosses zero is no clear difference."
     )
     caption += " “Pooled” is all the workloads together." * bool(pooled)
+    caption += " “!” marks an arm that falls short on success." * any(falls_short(analysis, rows[at]) for at in shown)
     caption += " The shaded band is the equivalence margin." * bool(margin)
     caption += " The axis is logarithmic." * axis.logarithmic + left_out(len(shown), len(rows), "rows") + not_drawn
     band = [max(_position(axis, -margin), 0), _position(axis, margin)] if margin else []
