@@ -69,7 +69,7 @@ _VERDICTS = ("verdict", "other_verdict", "equivalent", "verdict_rests_on")
 
 def derive_documents(bundle: Bundle) -> tuple[Report, dict[str, str]]:
     frame = as_one_frame([frame_of(bundle.recording, bundle.folder.path)])
-    report = build_report(frame)
+    report = build_report(frame, reporter=bundle.manifest.made_with)
     return report, {
         REPORT_JSON: as_json_text(report.as_json()),
         REPORT_MARKDOWN: to_markdown(report, whole=True),

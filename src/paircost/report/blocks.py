@@ -22,6 +22,7 @@ class Heading:
     id: SectionId = "other"
     short: str = ""  # its name in a table of contents, if not `text`
     arm: str = ""  # for a section that is repeated for each arm
+    byline: str = ""  # for the title: the date and version
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 from paircost.analysis.analyse import Choices, analyse
 from paircost.analysis.scores import Scores, has_claims, has_stages
 from paircost.report.blocks import Heading, Paragraph
+from paircost.report.byline import byline
 from paircost.report.model import Report
 from paircost.report.sections.audit import add_conduct, add_provenance, add_scoring
 from paircost.report.sections.decisions import decision_table, decisions_of, headlines
@@ -25,9 +26,9 @@ from paircost.sources.tallies import RecordSummary
 _AS_REGISTERED = Choices()
 
 
-def build_report(frame: TrialFrame, choices: Choices = _AS_REGISTERED) -> Report:
+def build_report(frame: TrialFrame, choices: Choices = _AS_REGISTERED, *, reporter: str | None = None) -> Report:
     analysis = analyse(frame, choices)
-    report = Report(frame.name, frame.rehearsal, analysis, decisions_of(analysis))
+    report = Report(frame.name, frame.rehearsal, analysis, decisions_of(analysis), byline(frame, reporter))
     if frame.plan and frame.plan.question:
         report.summary.append(Paragraph(" ".join(frame.plan.question.split())))
     if analysis.departures:
@@ -37,7 +38,7 @@ def build_report(frame: TrialFrame, choices: Choices = _AS_REGISTERED) -> Report
     report.summary += headlines(analysis, report.decisions)
     add_gateways(report, frame)
     if frame.registration is None and choices.baseline is None and analysis.baseline != "baseline":
-        report.summary.append(Paragraph(f"{analysis.baseline} is taken as the baseline; --baseline names another."))
+        report.summary.append(Paragraph(f"{analysis.baseline} is taken as the baseline. --baseline names another."))
     report.findings += frame.findings
     report.findings += analysis_findings(analysis)
     if analysis.comparisons:

@@ -40,6 +40,7 @@ class Report:
     rehearsal: bool
     analysis: "Analysis"
     decisions: "list[Decision]"
+    byline: str = ""
     summary: list[Block] = field(default_factory=list)  # above the findings
     findings: list[Finding] = field(default_factory=list)
     sections: list[Block] = field(default_factory=list)  # below the findings
@@ -67,7 +68,7 @@ class Report:
 
     def blocks(self) -> list[Block]:
         mark = [REHEARSAL_MARK] * self.rehearsal
-        return [Heading(self.title, 1), *mark, *self.summary, *self._finding_blocks(), *self.sections, *mark]
+        return [self._title(), *mark, *self.summary, *self._finding_blocks(), *self.sections, *mark]
 
     def brief_blocks(self) -> list[Block]:
         """Return what fits one screen: the decision, its table, and the findings that matter most."""
@@ -84,7 +85,7 @@ class Report:
         foot = Paragraph(f"{spent}`paircost report --full` has {more}every figure and the method.")
         items = [Paragraph(printable(_marked(each), _BRIEF_LENGTH), "item") for each in shown]
         mark = [REHEARSAL_MARK] * self.rehearsal
-        return [Heading(self.title, 1), *mark, *top, *tables, *legend, *items, foot, *mark]
+        return [self._title(), *mark, *top, *tables, *legend, *items, foot, *mark]
 
     def as_json(self) -> dict[str, Any]:
         analysis = self.analysis
@@ -107,6 +108,9 @@ class Report:
             "findings": [finding.as_json() for finding in self.findings],
         }
 
+    def _title(self) -> Heading:
+        return Heading(self.title, 1, byline=self.byline)
+
     def _by_weight(self) -> list[Finding]:
         return sorted(self.findings, key=lambda finding: not finding.against_treatment)
 
@@ -120,7 +124,7 @@ class Report:
         for kind, number in seen.items():
             if number > _MOST_SHOWN_OF_A_KIND:
                 rest = number - _MOST_SHOWN_OF_A_KIND
-                blocks.append(Paragraph(f"{rest:,} more of the kind {kind}; --json lists them all.", "item"))
+                blocks.append(Paragraph(f"{rest:,} more of the kind {kind} are in the JSON report.", "item"))
         return blocks
 
 

@@ -4,6 +4,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from datetime import date
 from decimal import Decimal
 from sys import intern
 from typing import NamedTuple
@@ -187,6 +188,7 @@ class RunTally:
         self.prices = prices  # the cards behind the costs of the calls
         self.spend = Spend()
         self.first_start_id: str | None = None  # of the first pair
+        self.days: set[date] = set()  # on which an attempt began, in UTC
         self.unread_ledgers = self.rescored = self.changed_by_rescoring = 0
         self.arms: defaultdict[str, ArmTally] = defaultdict(ArmTally)
         self.models: set[str] = set()
@@ -224,6 +226,7 @@ class RunTally:
             self._add_counted(recorded, models)
 
     def _add_attempt(self, attempt: Attempt) -> None:
+        self.days.add(attempt.created_at.date())
         if self.first_start_id is None and attempt.role != "smoke":
             self.first_start_id = attempt.start_id
         if attempt.invalid_reason:

@@ -17,8 +17,9 @@ from paircost.plan.ladder import Ladder
 from paircost.plan.lock import Lock
 from paircost.record.folder import ResultsFolder
 from paircost.record.recording import Recording, held_on, open_recording
-from paircost.record.rows import AlreadyPassing, Draft
+from paircost.record.rows import AlreadyPassing, Attempt, Draft
 from paircost.report.blocks import Block, Formatters, Heading, Headline, Paragraph, Table
+from paircost.report.byline import run_byline
 from paircost.report.figures import Links, dollars
 from paircost.report.model import FORMAT_VERSION, REHEARSAL_MARK
 from paircost.tabular.formulas import guard
@@ -190,6 +191,7 @@ class GrindReport:
         with open_recording(folder) as recording:
             self._lock = Lock.model_validate(recording.starts[-1].lock)
             self._status = grind_status(recording, self._lock)
+            self._byline = run_byline(recording.starts, {each.created_at.date() for each in recording.rows(Attempt)})
 
     def as_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **self._status}
@@ -209,7 +211,7 @@ class GrindReport:
         unused = [name for name, key in _OPTIONAL_COLUMNS if not any(rung.get(key) for rung in status["rungs"])]
         columns = {name: show for name, show in _RUNG_COLUMNS.items() if name not in unused}
         return [
-            Heading(plan.name, 1),
+            Heading(plan.name, 1, byline=self._byline),
             *[REHEARSAL_MARK] * status["rehearsal"],
             Headline.of(f"{claim} and {waiting:,} waiting", passing + money, style="plain"),
             *([Paragraph(_AT_CAP[cap].format(pluralize(waiting, "task")), "strong")] if cap else []),

@@ -11,6 +11,7 @@ from paircost.analysis.ladder.result import LadderResult
 from paircost.finding import Finding
 from paircost.plan.ladder import Ladder, Rung, StartRule
 from paircost.report.blocks import Block, Formatters, Heading, Headline, Paragraph, Table
+from paircost.report.byline import byline
 from paircost.report.figures import NONE, dollars, share, span
 from paircost.report.model import FORMAT_VERSION, REHEARSAL_MARK
 from paircost.sources.frame import TrialFrame, counted
@@ -49,7 +50,7 @@ def ladder_json(frame: TrialFrame, result: LadderResult) -> dict[str, Any]:
 
 def ladder_blocks(frame: TrialFrame, result: LadderResult) -> Iterator[Block]:
     mark = [REHEARSAL_MARK] * frame.rehearsal
-    yield Heading(frame.name, 1)
+    yield Heading(frame.name, 1, byline=byline(frame))
     yield from [*mark, _headline(result), Paragraph(_WHAT_IT_IS)]
     yield Heading("The ladder, on all the tasks", short="The ladder")
     yield from _rungs(result)

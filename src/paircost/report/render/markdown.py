@@ -98,7 +98,7 @@ def _block_to_markdown(block: Block) -> str:
         return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
     text = _LIST_MARK.sub(r"\1\\\2", _escaped(block.text).strip())
     if isinstance(block, Heading):
-        return f"{'#' * block.level} {text}"
+        return f"{'#' * block.level} {text}" + f"\n\n{_escaped(block.byline)}" * bool(block.byline)
     return {"plain": text, "strong": f"**{text}**", "item": f"- {text}"}[block.style]
 
 

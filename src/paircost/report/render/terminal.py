@@ -44,7 +44,8 @@ def print_blocks(blocks: Iterable[Block], console: Console | None = None) -> Non
 def _renderable(block: Heading | Paragraph) -> RenderableType:
     text = printable(block.text, len(block.text))
     if isinstance(block, Heading):
-        return Text(text, "bold underline" if block.level == 1 else "bold")
+        byline = f"  {printable(block.byline)}" * bool(block.byline)
+        return Text.assemble((text, "bold underline" if block.level == 1 else "bold"), (byline, "dim"))
     if block.style == "item":
         item = RichTable.grid(padding=(0, 1))
         item.add_column()

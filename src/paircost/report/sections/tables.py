@@ -68,7 +68,7 @@ def success_section(analysis: Analysis) -> Iterator[Block]:
     if margin:
         figures[f"Within {margin:g}"] = within
     yield Heading(f"Success, against {analysis.baseline}", id="success", short="Success")
-    yield _table(analysis.all_rows, figures)
+    yield _table(in_shown_order(analysis), figures)
     if together:
         yield Paragraph("The margin is tested one-sided, so it can be shown while the interval still reaches past it.")
     yield Heading("Dollars per success", id="per_success")
@@ -84,7 +84,7 @@ def success_section(analysis: Analysis) -> Iterator[Block]:
 
 
 def sensitivity_section(analysis: Analysis) -> Iterator[Block]:
-    rows = analysis.all_rows
+    rows = in_shown_order(analysis)
     yield Heading("Other views of the change")
     columns: Formatters = {
         "Wins": lambda row: f"{row['wins']}/{row['n']}",
@@ -104,10 +104,13 @@ def sensitivity_section(analysis: Analysis) -> Iterator[Block]:
 
 
 def in_shown_order(analysis: Analysis) -> list[Comparison]:
-    """Return the rows as the cost table and its chart have them: with one workload, the cheapest arm first."""
+    """Return the rows as the tables and charts have them: with one workload, the cheapest arm first.
+
+    Arms that a race dropped come last.
+    """
     if len(analysis.workloads) > 1:
         return analysis.all_rows
-    return sorted(analysis.all_rows, key=lambda row: row["change_pct"] or 0)
+    return sorted(analysis.all_rows, key=lambda row: (row["arm"] in analysis.dropped, row["change_pct"] or 0))
 
 
 def row_labels(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[str]]:
