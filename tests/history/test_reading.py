@@ -71,6 +71,7 @@ def test_only_tests_are_given_to_the_runner():
     assert split(roles, "tests/test_a.py", "tests/util.py", "tests/test_a.json").tests_to_run == ["tests/test_a.py"]
     assert split(roles, "test/parse.js", "test/helpers.js", "test/fixtures/a.js").tests_to_run == ["test/parse.js"]
     assert split(roles, "test/__snapshots__/a.test.js.snap", "fixtures/b.test.js").tests_to_run == ["test/a.test.js"]
+    assert split(roles, "a.test.js", "typings/a.test-d.ts").tests_to_run == ["a.test.js"]
     assert split(roles, "a_test.go", "b/b_test.go", "b/testdata/c.js").tests_to_run == [".", "b"]
 
 

@@ -37,7 +37,7 @@ _PROSE = GitIgnoreSpec.from_lines(
 )
 _NAMED_AS_A_TEST = GitIgnoreSpec.from_lines(_TEST_NAMES)
 _SUPPORT = GitIgnoreSpec.from_lines(["conftest.py", "__init__.py", "*helper*", "support/"])
-_DATA = GitIgnoreSpec.from_lines(["fixtures/", "__fixtures__/", "testdata/"])
+_NOT_RUN = GitIgnoreSpec.from_lines(["fixtures/", "__fixtures__/", "testdata/", "*.test-d.*"])
 _PROGRAM_SUFFIXES = {".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".rb", ".sh", ".bats", ".php", ".t"}
 SOURCE_SUFFIXES = (
     *sorted(_PROGRAM_SUFFIXES),
@@ -71,7 +71,7 @@ class FileSplit:
         if packages := {str(PurePosixPath(path).parent) for path in present if path.endswith("_test.go")}:
             return sorted(packages)
         programs = [path for path in present if PurePosixPath(path).suffix in _PROGRAM_SUFFIXES]
-        programs = [path for path in programs if not _DATA.match_file(path)]
+        programs = [path for path in programs if not _NOT_RUN.match_file(path)]
         named = [path for path in programs if _NAMED_AS_A_TEST.match_file(PurePosixPath(path).name)]
         return named or [path for path in programs if not _SUPPORT.match_file(path)]
 
