@@ -131,13 +131,13 @@ async def _fill(
     rows = [{"commit": each.commit.id, "reason": each.reason, "detail": each.detail} for each in result.dropped]
     layout.write_table(result.folder / layout.DROPPED, layout.DROPPED_COLUMNS, rows)
     if proved := [*result.kept, *result.marked]:
-        prover.remove_all_but(proved)
         only_test = proved[0].test if len({each.test for each in proved}) == 1 else None
         unneeded = {"runner": bool(only_test), "dependencies": not installs.folders}
         columns = [column for column in proved[0].row if not unneeded.get(column)]
         for name, candidates in ((layout.TABLE, result.kept), (layout.MARKED, result.marked)):
             layout.write_table(result.folder / name, columns, [candidate.row for candidate in candidates])
         layout.write_plan(result.folder / layout.PLAN, table(only_test), request.sandboxed)
+        prover.remove_all_but(proved)  # last, as it can be slow
 
 
 def _guess_test(project: Project, note: Callable[[str], None]) -> str:
