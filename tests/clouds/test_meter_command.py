@@ -104,3 +104,16 @@ def test_a_mode_that_cannot_be_metered_is_refused_before_the_command_starts(
     if file:
         project.write(*file)
     assert said in " ".join(metered(project, "--", *command, status=2).split())
+
+
+@pytest.mark.parametrize("option", [["--settings", "mine.json"], ['--settings={"env": {"ANTHROPIC_BASE_URL": "x"}}']])
+def test_an_address_in_the_commands_own_settings_is_refused(project, option):
+    project.write("mine.json", '{"env": {"ANTHROPIC_BASE_URL": "x"}}')
+    assert "would outrank" in " ".join(metered(project, "--", "claude", *option, status=2).split())
+
+
+def test_a_program_that_is_set_to_azure_cannot_pass_the_meter_by(project):
+    project.env["AZURE_OPENAI_ENDPOINT"] = project.upstream.url
+    call = "import os, urllib.request as u; u.urlopen(os.environ['AZURE_OPENAI_ENDPOINT'] + '/openai/responses', b'{}')"
+    assert "401" in project.start("meter", "--", sys.executable, "-c", call).communicate()[1]
+    assert not project.upstream.seen

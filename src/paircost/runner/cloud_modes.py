@@ -1,7 +1,6 @@
 """For `paircost meter`: finding the clouds that a command is set to use, and keeping each of them on the meter."""
 
 import os
-import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -9,17 +8,19 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
+from paircost.agents.claude_project import SETTINGS_FILES
+from paircost.agents.claude_variables import managed_variables, variables_in
 from paircost.agents.codex import model_provider
+from paircost.agents.reserved import is_on, modes_in
 from paircost.errors import BadInputError
 from paircost.meter.clouds import CLOUDS
 from paircost.meter.clouds.base import Cloud
 from paircost.meter.routes import Route, check_cloud, cloud_route
+from paircost.plan.client_settings import SETTINGS_FLAG
 from paircost.util.json_values import Json, as_dict, as_str, parse_json
 from paircost.util.toml_file import toml_value
 
 _CLIENTS = {"claude": "claude-code", "codex": "codex"}
-_UNMETERED_MODES = re.compile(r"CLAUDE_CODE_USE_(ANTHROPIC_\w+|GATEWAY)|GOOGLE_GENAI_USE_(VERTEXAI|GCA)")
-_ADDRESS_OR_KEY = re.compile(r"ANTHROPIC_(\w+_)?(BASE_URL|RESOURCE|API_KEY|AUTH_TOKEN)|AWS_BEARER_TOKEN_BEDROCK")
 _CODEX_PROVIDERS = {"amazon-bedrock": "mantle", "amazon-bedrock-runtime": "bedrock"}
 
 
@@ -39,7 +40,7 @@ def cloud_routes(command: Sequence[str], choice: Destination) -> dict[str, Route
     if choice.provider and choice.provider not in CLOUDS:
         raise BadInputError(f"--provider must be one of {', '.join(CLOUDS)}.")
     if client == "claude-code":
-        environment |= _claude_code_variables()
+        environment |= _claude_code_variables(command, choice.provider)
     routes = list(_codex_routes(command, choice) if client == "codex" else _routes(environment, client, choice))
     if choice.region and not routes:
         raise BadInputError("--region needs --provider.")
@@ -56,7 +57,8 @@ def with_clouds(
     """Return the command and its environment, with the meter's address and key in place of each cloud's."""
     argv, env = list(command), dict(env)
     for kind in CLOUDS.values():  # a client that is put in a cloud's mode some other way is then refused
-        env |= dict.fromkeys(kind.address_variables(), f"{meter_url}/{kind.name}")
+        addresses = [*kind.address_variables(), *filter(env.get, kind.endpoint_variables)]
+        env |= dict.fromkeys(addresses, f"{meter_url}/{kind.name}")
         if kind.mode_variables:
             env.pop(kind.mode_variables[0], None)
     env.pop("ANTHROPIC_FOUNDRY_RESOURCE", None)  # clients refuse it beside an address
@@ -80,8 +82,9 @@ def _client_of(command: Sequence[str]) -> str:
 
 
 def _routes(environment: Mapping[str, str], client: str, choice: Destination) -> Iterator[Route]:
-    switched_on = {name for name, value in environment.items() if value.lower() in ("1", "true", "yes", "on")}
-    if mode := next(filter(_UNMETERED_MODES.fullmatch, sorted(switched_on)), None):
+    switched_on = {name for name, value in environment.items() if is_on(value)}
+    known = {name for kind in CLOUDS.values() for name in kind.mode_variables}
+    if mode := next((name for name in modes_in(environment) if name not in known), None):
         raise BadInputError(f"{mode} is set, and calls in that mode would pass the meter by. Unset it.")
     for kind in CLOUDS.values():
         use, address, skip_sign_in = kind.mode_variables or ("", "", "")
@@ -126,32 +129,35 @@ def _route(cloud: Cloud, choice: Destination, own_address: str | None, own_key_e
     return cloud_route(cloud, own_address or None, choice.key_env or own_key_env, trusted=bool(own_address))
 
 
-def _claude_code_variables() -> dict[str, str]:
-    """Return the variables in Claude Code's settings, which outrank any that it is started with."""
+def _claude_code_variables(command: Sequence[str], provider: str | None) -> dict[str, str]:
+    """Return the variables in all of Claude Code's settings, the weakest first."""
     own_folder = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
-    variables = {}
-    for path in (own_folder / "settings.json", Path(".claude/settings.json"), Path(".claude/settings.local.json")):
-        with suppress(OSError):
-            for name, value in as_dict(as_dict(parse_json(path.read_bytes())).get("env")).items():
-                if value and _ADDRESS_OR_KEY.fullmatch(name):
-                    raise BadInputError(
-                        f"{path} sets {name}, which would outrank the meter's. Export it in your shell instead."
-                    )
-                variables[name] = str(value)
-    return variables
+    variables: dict[str, str] = {}
+    for path in (own_folder / "settings.json", *map(Path, SETTINGS_FILES)):
+        variables |= variables_in(path)
+    for option, value in _options(command):
+        if option == SETTINGS_FLAG:
+            is_table = value.lstrip().startswith("{")
+            variables |= variables_in(as_dict(parse_json(os.fsencode(value))) if is_table else Path(value))
+    kinds = [CLOUDS[provider]] if provider else CLOUDS.values()
+    return variables | managed_variables([name for kind in kinds for name in kind.mode_variables[:1]])
+
+
+def _options(command: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Yield each word of a command with the next, taking `--option=value` as two."""
+    return pairwise(part for word in command for part in (word.split("=", 1) if word.startswith("--") else [word]))
 
 
 def _codex_settings(command: Sequence[str]) -> Json:
     """Return Codex's configuration, with the profile, model and provider that its arguments choose."""
-    words = [part for word in command for part in (word.split("=", 1) if word.startswith("--") else [word])]
     folder = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
     settings = _toml_in(folder / "config.toml")
-    for option, value in pairwise(words):
+    for option, value in _options(command):
         if option in ("-p", "--profile"):
             settings |= as_dict(as_dict(settings.get("profiles")).get(value)) | _toml_in(
                 folder / f"{value}.config.toml"
             )
-    for option, value in pairwise(words):
+    for option, value in _options(command):
         key, _, setting = value.partition("=")
         if option in ("-c", "--config") and key.strip() in ("model", "model_provider"):
             settings[key.strip()] = setting.strip(" \"'")

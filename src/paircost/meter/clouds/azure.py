@@ -67,11 +67,12 @@ class AzureOpenAI(_Microsoft):
     clients = ("codex",)
     model_calls = re.compile(r"(/v1)?/(responses(/compact)?|chat/completions|embeddings)")
     key_variables = ("AZURE_OPENAI_API_KEY",)
+    endpoint_variables = ("AZURE_OPENAI_ENDPOINT",)
     no_address = "Give its address in `upstream`, or set AZURE_OPENAI_ENDPOINT."
     base_path = "/openai/v1"
 
     def address(self) -> str | None:
-        return self.setting("AZURE_OPENAI_ENDPOINT")
+        return self.setting(*self.endpoint_variables)
 
     def client_variables(self, meter_url: str, key: str) -> dict[str, str]:
         return {"OPENAI_BASE_URL": meter_url, "OPENAI_API_BASE": meter_url}

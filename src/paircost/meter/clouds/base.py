@@ -44,6 +44,7 @@ class Cloud(ABC):
     region_variables: ClassVar[tuple[str, ...]] = ()
     # Claude Code's own: the one that selects this cloud, the one for its address, and the one that skips signing in.
     mode_variables: ClassVar[tuple[str, ...]] = ()
+    endpoint_variables: ClassVar[tuple[str, ...]] = ()  # of its address, where setting one also selects this cloud
     no_address = ""  # what to do if `address` gives none
 
     def __init__(self, environment: Mapping[str, str], client: str, model: str | None, region: str | None) -> None:

@@ -11,7 +11,7 @@ from paircost.meter.routes import SUBSCRIPTION_VARIABLE, Routes, find_routes, ma
 from paircost.plan.loading import LoadedPlan
 from paircost.plan.schema import Arm
 from paircost.runner.preflight.clients import find_program
-from paircost.runner.preflight.clouds import check_cloud_route, cloud_routes
+from paircost.runner.preflight.clouds import check_cloud_route, cloud_routes, refuse_managed_routes
 from paircost.runner.preflight.keys import server_secrets
 from paircost.runner.preflight.proxies import ready_proxy
 from paircost.trial.services import needed_files
@@ -51,6 +51,7 @@ def resolve_arm(loaded: LoadedPlan, name: str, snapshots: Snapshots) -> Resolved
         *plugins,
         *map(loaded.locate, arm.expose),
     ]
+    refuse_managed_routes(name, arm)
     proxy = ready_proxy(loaded, name)
     readable += needed_files(proxy) if proxy else []
     return ResolvedArm(

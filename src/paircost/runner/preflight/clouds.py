@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from paircost.agents.claude_variables import managed_variables
 from paircost.errors import BadInputError
 from paircost.meter.clouds import CLOUDS
 from paircost.meter.clouds.base import Cloud
@@ -32,6 +33,13 @@ def cloud_routes(name: str, arm: Arm) -> Routes:
 def check_cloud_route(name: str, route: Route) -> None:
     with _naming(name):
         check_cloud(route)
+
+
+def refuse_managed_routes(name: str, arm: Arm) -> None:
+    """Raise if this machine's managed settings would send an arm's Claude Code somewhere else."""
+    if arm.agent == "claude-code":
+        with _naming(name):
+            managed_variables(CLOUDS[arm.provider].mode_variables[:1] if arm.provider else ())
 
 
 def credential_files() -> list[Path]:
