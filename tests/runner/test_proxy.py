@@ -194,3 +194,12 @@ def test_an_mcp_server_that_the_meter_relays_is_no_bypass(project):
     project.plan(arms={"new": {"mcp_servers": {"tracker": {"url": f"{project.upstream.url}/mcp"}}}})
     project.run()
     assert project.reasons() == [None] and "/mcp" in {seen.path for seen in project.upstream.seen}
+
+
+def test_two_commands_of_a_proxy_are_never_pooled(project):
+    use_proxy(project, {})
+    project.run()
+    command = project.data["arms"]["new"]["proxy"]["command"]
+    project.plan(design={"pairs": 2}, arms={"new": {"proxy": {"command": [*command, "--harder"]}}})
+    project.cli("amend", "plan.toml", "--reason", "Another setting.")
+    assert "arms: new changed after pairs were measured" in project.run(status=2).stderr

@@ -29,6 +29,9 @@ _ARM_IDENTITY = {
     "overlay",
     "remove",
     "load_project",
+    "max_output_tokens",
+    "provider",
+    "region",
     *ARM_FILE_KEYS,
 }
 
@@ -121,7 +124,10 @@ def refuse_other_arms(store: Store, lock: Lock) -> None:
     with_data = {attempt.start_id for attempt in store.rows(Attempt, role="measured") if attempt.invalid_reason is None}
     for start in (start for start in store.rows(Start) if start.id in with_data and start.lock_hash != lock.hash):
         before, after = (
-            {name: arm.model_dump(include=_ARM_IDENTITY) for name, arm in plan.arms.items()}
+            {
+                name: (arm.model_dump(include=_ARM_IDENTITY), arm.proxy and arm.proxy.command)
+                for name, arm in plan.arms.items()
+            }
             for plan in (Lock.model_validate(start.lock).plan, lock.plan)
         )
         if changed := [name for name in before | after if before.get(name) != after.get(name)]:
