@@ -145,3 +145,17 @@ def test_packed_bills_come_back_whole(listed):
     for bill in listed:
         packed.append(bill)
     assert [packed[row] for row in range(len(listed))] == listed
+
+
+def test_a_regions_premium_is_no_gap_between_the_client_and_the_meter(project):
+    project.agent("""
+        if "--version" in sys.argv:
+            sys.exit(print("1.0.0"))
+        call(model="test-model")
+        print(json.dumps({"type": "result", "total_cost_usd": 0.003 if ARM == "plain" else 0.002}))
+    """)
+    project.both_arms(agent="claude-code", command=[sys.executable, "agent.py"], provider="foundry", region="us")
+    project.plan(design={"pairs": 1}, prices={"test-model": {"regions": {"azure-us": 1.1}}})
+    project.run()
+    gaps = [each["message"] for each in project.report()["findings"] if each["kind"] == "client_gap"]
+    assert len(gaps) == 1 and gaps[0].startswith("new's client")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from math import isclose
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from paircost.util.wording import join_truncated, pluralize
 # An arm's first calls read this many times the other's tokens from the cache, and this many more, to be flagged.
 _UNEVEN_RATIO = 1.5
 _UNEVEN_TOKENS = 1_000
+
+_REGIONS_ADD = (0.1, 0.2)
 
 
 def add_spend(report: Report, frame: TrialFrame) -> None:
@@ -127,13 +130,26 @@ def add_cross_checks(report: Report, run: RecordSummary) -> None:
         row = {"arm": arm, **_against_meter(tally.ledger, "ledger"), **_against_meter(client, "client")}
         row["hidden_usd"] = row.pop("ledger_gap_usd")
         rows.append(row)
-        report.findings += _cross_check_findings(row, tally)
+        premium = _premium_left_out(run, arm, client)
+        report.findings += _cross_check_findings(row, tally, explained=bool(premium))
+        if premium and report.data["money"]:
+            left_out = f"the {premium:.0%} that its region adds"
+            report.sections += [Paragraph(f"The client's own total for {arm} equals the meter's, less {left_out}.")]
     whole = [row for row in rows if not run.tally.arms[row["arm"]].client_side_only]
     agreeing = [row for row in whole if row["client_trials"] and not row["client_trials_apart"]]
     if agreeing and report.data["money"]:
         checked = pluralize(sum(row["client_trials"] for row in agreeing), "trial")
         arms = ", ".join(row["arm"] for row in agreeing)
         report.sections += [Paragraph(f"The client's own total equals the meter's in all {checked} of {arms}.")]
+
+
+def _premium_left_out(run: RecordSummary, arm: str, client: CrossCheck) -> float | None:
+    """Return the premium of a cloud's region, if that is all that the client's total lacks."""
+    if not client.trials_apart or not run.starts[-1].lock["plan"]["arms"].get(arm, {}).get("provider"):
+        return None
+    return next(
+        (each for each in _REGIONS_ADD if isclose(-client.gap_usd, each * float(client.usd), rel_tol=1e-4)), None
+    )
 
 
 def _against_meter(check: CrossCheck, source: str) -> dict[str, Any]:
@@ -145,7 +161,7 @@ def _against_meter(check: CrossCheck, source: str) -> dict[str, Any]:
     }
 
 
-def _cross_check_findings(row: dict[str, Any], tally: ArmTally) -> Iterator[Finding]:
+def _cross_check_findings(row: dict[str, Any], tally: ArmTally, *, explained: bool) -> Iterator[Finding]:
     arm = row["arm"]
     if row["ledger_trials_apart"]:
         counts = "counts in" if any(basis == "ledger" for _, _, basis in tally.settings) else "is left out of"
@@ -154,7 +170,7 @@ def _cross_check_findings(row: dict[str, Any], tally: ArmTally) -> Iterator[Find
             f"{arm}'s ledger holds {dollars(row['ledger_usd'])}, of which {dollars(row['hidden_usd'])} is hidden spend "
             f"that the client never saw. It {counts} the arm's cost.",
         )
-    if row["client_trials_apart"]:
+    if row["client_trials_apart"] and not explained:
         gap = row["client_gap_usd"]
         yield Finding(
             "client_gap",
