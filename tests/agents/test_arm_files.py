@@ -7,6 +7,7 @@ import random
 import shlex
 import shutil
 import socket
+import sys
 
 import pytest
 from support.project import REAL_KEY
@@ -236,3 +237,22 @@ def test_a_rough_price_writes_each_token_once_and_reads_it_afterwards():
     assert rough_trial_usd(card, 10_000, "5m") * 10**6 == 2 * (10_000 + 9 * 1_500) + read + 10 * 4_000
     sent = sum(10_000 + 1_500 * earlier for earlier in range(10))
     assert rough_trial_usd(PriceCard(input=3, output=0), 10_000, "5m") * 10**6 == 3 * sent
+
+
+def test_hiding_a_servers_secrets_does_not_break_honest_work(project):
+    values = {"USER_NAME": "postgres", "ADDRESS": "postgresql://localhost/orders", "TOKEN": "made-up-token-77"}
+    project.env |= values
+    project.write("repo/settings.txt", values["ADDRESS"])
+    project.agent(f"""
+        if "--version" in sys.argv:
+            sys.exit(print("1.0.0"))
+        call(model="test-model")
+        open("settings.txt", "a").write(" more")
+        open("postgres.txt", "w").write("postgres {values["TOKEN"]}")
+    """)
+    client = {"agent": "claude-code", "command": [sys.executable, "agent.py"]}
+    project.both_arms(**client, **server(command="true", env_from={name: name for name in values}))
+    gate = "grep -q localhost/orders settings.txt && grep -q 'postgres [*]' postgres.txt"
+    project.plan(design={"pairs": 1}, workloads={"fix": {"gates": [{"name": "done", "run": gate}]}})
+    project.run()
+    assert [trial["success"] for trial in project.trials()] == [True, True]

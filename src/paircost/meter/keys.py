@@ -14,7 +14,7 @@ from paircost.meter.http_proxy import proxy_for
 from paircost.meter.routes import Route
 from paircost.usage.base import Vendor
 from paircost.util.loopback import KEY_HEADERS
-from paircost.util.secrets import SECRET_NAME, hide, spellings_of
+from paircost.util.secrets import MORE_THAN_A_WORD, SECRET_NAME, hide, spellings_of
 
 # These describe one connection, not the message.
 _HOP_BY_HOP = frozenset(
@@ -22,7 +22,6 @@ _HOP_BY_HOP = frozenset(
     | {"upgrade", "host", "content-length", "expect", "proxy-authenticate"}
 )
 _OF_A_SIGNATURE = ("x-amz-date", "x-amz-security-token", "x-amz-content-sha256")
-_MORE_THAN_A_WORD = re.compile(r".{16}|\d")
 
 
 def for_upstream(request: web.BaseRequest, trial_key: str, route: Route) -> CIMultiDict[str]:
@@ -80,7 +79,7 @@ class KeyMask:
     def __init__(self, route: Route) -> None:
         # A reply is the model's work, so a tenant's name, or a stand-in key such as "anything", must stay in it.
         keys = (*route.secrets, *(value for name, value in route.headers.items() if SECRET_NAME.search(name)))
-        self._keys = [spelling.encode() for spelling in spellings_of(keys) if _MORE_THAN_A_WORD.search(spelling)]
+        self._keys = [spelling.encode() for spelling in spellings_of(keys) if MORE_THAN_A_WORD.search(spelling)]
         self.held = b""  # an ending that may turn out to be the start of a key
         self.found = False
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 from urllib.parse import quote
 
 _SHORTEST_KEY_HIDDEN = 8  # a local server's stand-in key, such as "x", would match ordinary text
+MORE_THAN_A_WORD = re.compile(r".{16}|\d")
 SECRET_NAME = re.compile(r"auth|key|token|secret|pass|cookie|credential", re.IGNORECASE)
 
 

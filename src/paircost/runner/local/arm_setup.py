@@ -1,11 +1,13 @@
 """Giving one trial its arm's overlay and MCP servers, and leaving neither they nor their secrets in what is kept."""
 
 import json
+import os
 import stat
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 from paircost.agents import AGENTS
 from paircost.agents.base import ClientLog, LaunchContext
@@ -16,7 +18,7 @@ from paircost.runner.local.mcp_relay import McpRelay
 from paircost.trial.overlay import lay_overlay
 from paircost.trial.workspace.workspace import Workspace
 from paircost.util.files import walk
-from paircost.util.secrets import hide, spellings_of
+from paircost.util.secrets import MORE_THAN_A_WORD, hide, spellings_of
 from paircost.util.threads import in_thread
 
 
@@ -26,6 +28,7 @@ class ArmSetup:
 
     context: LaunchContext
     folder: TrialFolder
+    fixture: Path | None
     relays: dict[str, McpRelay] = field(default_factory=dict)
 
     async def record(self, trial: Trial, log: ClientLog) -> None:
@@ -45,7 +48,7 @@ class ArmSetup:
                 log.load_faults.append(f"the MCP server {name} failed: {relay.fault}")
         if secrets := self.context.resolved.secrets.values():
             log.load_faults = [hide(fault, secrets) for fault in log.load_faults]
-            await in_thread(partial(_hide_in_files, self.folder, secrets))
+            await in_thread(partial(_hide_in_files, self.folder, self.fixture, secrets))
 
 
 @asynccontextmanager
@@ -66,22 +69,32 @@ async def arm_in_place(
             urls[name] = meter_url + path
     project = AGENTS[resolved.arm.agent].layout.read(workspace.work)
     try:
-        yield ArmSetup(replace(context, project=project, relay_urls=urls), folder, relays)
+        yield ArmSetup(replace(context, project=project, relay_urls=urls), folder, workspace.fixture, relays)
     finally:
         if secrets := resolved.secrets.values():
             session.starting_parts = json.loads(hide(json.dumps(session.starting_parts), secrets))
-            _hide_in_files(folder, secrets)  # here too, for a trial that is interrupted
+            _hide_in_files(folder, workspace.fixture, secrets)  # here too, for a trial that is interrupted
     if laid and not workspace.disk.filled:
         await in_thread(laid.lift)
 
 
-def _hide_in_files(folder: TrialFolder, secrets: Collection[str]) -> None:
+def _hide_in_files(folder: TrialFolder, fixture: Path | None, secrets: Collection[str]) -> None:
     """Star out the secrets in a trial's files. A local server shares the agent's sandbox, so the agent can read its."""
-    spellings = [spelling.encode(errors="surrogateescape") for spelling in spellings_of(tuple(secrets))]
     for name, status in walk(folder.path):
         if stat.S_ISREG(status.st_mode):
-            before = after = (folder.path / name).read_bytes()
-            for spelling in spellings:
-                after = after.replace(spelling, b"*" * len(spelling))
+            before = after = (path := folder.path / name).read_bytes()
+            for spelling in spellings_of(tuple(secrets)):
+                secret = spelling.encode(errors="surrogateescape")
+                if secret in after and not _may_be_honest_work(folder, fixture, path, secret):
+                    after = after.replace(secret, b"*" * len(secret))
             if after != before:
-                (folder.path / name).write_bytes(after)
+                path.write_bytes(after)
+
+
+def _may_be_honest_work(folder: TrialFolder, fixture: Path | None, path: Path, secret: bytes) -> bool:
+    """Return whether the gates will judge this file, and the text is a mere word or was in it from the start."""
+    is_word = not MORE_THAN_A_WORD.search(os.fsdecode(secret))
+    if not path.is_relative_to(folder.changed_files):
+        return is_word and path in (folder.answer, folder.change_list)
+    original = fixture and fixture / path.relative_to(folder.changed_files)
+    return is_word or bool(original and original.is_file() and secret in original.read_bytes())
