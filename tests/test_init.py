@@ -106,6 +106,12 @@ def test_a_question_can_take_the_tasks_of_the_plan_that_is_there(project):
     assert load_plan(project.path / "models.toml").plan.workloads == load_plan(project.path).plan.workloads
 
 
+def test_the_placeholder_plan_passes_check_with_no_server(project):
+    need("bwrap", "install bubblewrap")
+    project.cli("init", "first", "--workload", "log")
+    assert "small is a placeholder" in project.cli("check", "first").stdout
+
+
 def test_an_existing_plan_is_never_overwritten(project):
     before = (project.path / "plan.toml").read_text()
     assert "already exists" in project.cli("init", status=2).stderr

@@ -17,6 +17,7 @@ _STOPPING = {
     "sequential": "stop as soon as there is a decision",
     "race": "an arm stops once it is decided, hopeless, or dearer than one that has won",
 }
+PLACEHOLDER_MODELS = ("my-large-model", "my-small-model")
 _LOCAL_ARMS = """\
 # These arms are placeholders that need no client and no key. For a real run, name the models of a server of
 # your own, or write a plan for a real client: see `paircost init --help`.

@@ -8,6 +8,7 @@ from decimal import Decimal
 from paircost.errors import PaircostError
 from paircost.plan.loading import LoadedPlan
 from paircost.plan.lock import Lock, make_lock
+from paircost.plan.starter import PLACEHOLDER_MODELS
 from paircost.plan.tasks import Task
 from paircost.pricing.book import PriceBook
 from paircost.runner.client_check import ClientStart, start_clients
@@ -76,6 +77,9 @@ async def check_plan(loaded: LoadedPlan, prior: TrialFrame | None, note: Note) -
         for name, arm in loaded.plan.arms.items():
             with result.trying():
                 checked_routes(loaded, name)
+            if arm.model in PLACEHOLDER_MODELS:
+                result.passed.append(f"{name} is a placeholder, which can only rehearse.")
+                continue
             with result.trying():
                 await refuse_unreachable(name, arm)
         for workload in loaded.tasks:
