@@ -46,3 +46,18 @@ def test_four_pairs_at_once_share_no_database(project):
     project.plan(design=design, limits={"trial_cap_usd": 1, "trial_timeout_s": 200}, workloads={"fix": workload})
     project.run()
     assert [trial["success"] for trial in project.trials()] == [True] * 8
+
+
+def test_postgresql_runs_with_its_packaged_defaults(project):
+    need("pg_config", "install postgresql")
+    start = "PATH=$(pg_config --bindir):$PATH\ninitdb -D pgdata -A trust --no-sync && exec postgres -D pgdata -F\n"
+    project.write("start-postgres", f"#!/bin/sh\n{start}")
+    create = "psql postgres -c 'create table orders ()'"
+    project.agent(f"call(); os.system({create!r}) or solve()")
+    workload = {
+        "services": [{"name": "db", "run": "./start-postgres", "ready": "pg_isready"}],
+        "gates": [{"name": "clean", "run": f"test -f done.txt && {create}"}],
+    }
+    project.plan(design={"sandbox": "auto", "pairs": 1}, workloads={"fix": workload})
+    project.run()
+    assert [trial["success"] for trial in project.trials()] == [True, True]

@@ -32,6 +32,7 @@ _LAUNCHERS = ("launcher", "shared_launcher")
 CONTROL_INSIDE = "/.paircost"
 _PROXY_PORT = 61080  # above the ports that the kernel hands out, and the same in every trial
 _AS_NOBODY = ("--uid", "65534", "--gid", "65534")
+_SERVICE_SOCKETS = ("/run/postgresql", "/var/run/postgresql")  # PostgreSQL, as packaged, fails without its own
 ISOLATION = (
     *("--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
     *("--cap-drop", "ALL", "--die-with-parent", "--new-session", "--as-pid-1"),
@@ -77,7 +78,9 @@ class Bubblewrap(RealSandbox):
                 name = next(name for number in count() if (name := f"t{number}") not in view.used_in_tmp)
                 (own_tmp / name).mkdir()
                 env["TMPDIR"] = f"{TMP}/{name}"
-            options = _AS_NOBODY if spec.unprivileged and os.getuid() == 0 else ()
+            options = [*_AS_NOBODY] if spec.unprivileged and os.getuid() == 0 else []
+            for sockets in _SERVICE_SOCKETS if spec.unprivileged else ():
+                options += [] if str(Path(sockets).parent) in view.links else ["--tmpfs", sockets]
             namespaces = Namespaces(self.executable, view, services, folder, options, env=env)
             yield SharedNamespaces(namespaces, env=env) if spec.shared else namespaces
         self._unused.append(folder)
