@@ -91,7 +91,7 @@ def test_a_rehearsal_is_marked_on_every_chart_in_every_medium(run, show, media, 
 def test_a_folded_table_is_printed(show):
     frame = table(*(trial_rows(f"w{number}", plain=PLAIN, cheap=CHEAP) for number in range(30)))
     page = show(to_html(build_report(frame), frame))
-    shown = "document.querySelector('.fold').offsetHeight > 300"
+    shown = "document.querySelector('main .fold').offsetHeight > 300"
     assert not page.evaluate(shown)
     page.emulate_media(media="print")
     assert page.evaluate(shown)

@@ -41,7 +41,7 @@ def race():
     """One cheap arm wins, and twelve dear ones do not run for long."""
     base = [cost * (1 + at % 5 / 10) for at, cost in enumerate(PLAIN * 10)]
     dear = {
-        f"model-{arm}.5": [(1 + arm / 10) * cost * (1 + at % 2) for at, cost in enumerate(base[::-1])]
+        f"DeepSeek-V{arm}.5": [(1 + arm / 10) * cost * (1 + at % 2) for at, cost in enumerate(base[::-1])]
         for arm in range(12)
     }
     return table(trial_rows(repeats=1, plain=base, winner=[cost / 5 for cost in CHEAP * 10], **dear))

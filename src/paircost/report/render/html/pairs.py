@@ -58,8 +58,10 @@ def forest(analysis: Analysis) -> Forest | None:
     rows, not_drawn = drawn_rows(analysis)
     if all(row["change_pct"] is None for row in rows):
         return None
-    names = row_labels(analysis.all_rows) if len(analysis.all_rows) > 1 else ["Arm"]
-    labels = [" · ".join(row[name.lower()] for name in names) for row in rows]
+    columns = row_labels(rows) if len(rows) > 1 else {"Arm": [row["arm"] for row in rows]}
+    if not_drawn:  # even if one arm is left, it needs its name
+        columns["Arm"] = [row["arm"] for row in rows]
+    labels = [" · ".join(names) for names in zip(*columns.values(), strict=True)]
     of_workloads = sum(row["workload"] != POOLED for row in rows) if analysis.pooled else len(rows)
     pooled = range(of_workloads, len(rows))[:_MOST_ROWS]
     shown = [*range(of_workloads)[: _MOST_ROWS - len(pooled)], *pooled]
