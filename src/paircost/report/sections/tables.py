@@ -14,6 +14,7 @@ from paircost.report.sections.verdicts import VERDICT_WORDS, falls_short, never_
 from paircost.util.wording import pluralize
 
 _TITLES = {"cost": "Cost", "tokens": "Tokens", "turns": "Turns", "time": "Time in seconds"}
+_MOST_HEAD_BYTES = 32  # of both names together; a letter takes no more columns than bytes
 _OTHER_HEADS = {"Workload", "Arm", "n", "Change", "95% interval", "Verdict", "Points"}
 
 
@@ -140,10 +141,11 @@ def _differs(row: Comparison) -> bool:
 
 
 def _sides(analysis: Analysis) -> tuple[str, str]:
-    """Return the heads of the baseline's column and the other's: their names, if no other column has them."""
+    """Return the heads of the baseline's column and the other's: their names, if those are short and distinct."""
     arms = {row["arm"] for row in analysis.comparisons}
     names = analysis.baseline, arms.pop() if len(arms) == 1 else "This arm"
-    return ("Baseline", "This arm") if _OTHER_HEADS.intersection(names) or names[0] == names[1] else names
+    unfit = _OTHER_HEADS.intersection(names) or names[0] == names[1] or len("".join(names).encode()) > _MOST_HEAD_BYTES
+    return ("Baseline", "This arm") if unfit else names
 
 
 def _stopping_note(analysis: Analysis) -> str:
