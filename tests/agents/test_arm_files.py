@@ -166,6 +166,8 @@ def server(**keys):
             "`CLAUDE_CODE_USE_MANTLE` cannot be set",
         ),
         ({"args": ["--settings", '{"apiKeyHelper": "x"}']}, "`apiKeyHelper` cannot be set"),
+        ({"args": ["--settings", "~no-such-user/a.json"]}, "there is no settings file"),
+        ({"args": ["--settings", '{"a":' * 600 + "1" + "}" * 600]}, "nest at most 50 levels"),
         ({"settings": "keyed.json"}, "holds the key that is in TEST_KEY"),
         ({"overlay": "README"}, "must be a folder"),
         ({"overlay": "."}, "which is copied for each trial"),

@@ -18,6 +18,7 @@ from paircost.util.json_values import Json
 from paircost.util.toml_file import LARGEST_FILE_BYTES, read_toml
 
 SETTINGS_FLAG = "--settings"
+_MOST_LEVELS = 50
 _SHELL_WORD = re.compile(r"""(>\s*)?((?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|[^\s"'\\;&|()<>])+)""")
 _IN_CLIENT_FOLDER = re.compile(r"(?:(?:~|\$HOME|\$\{HOME\})/\.(?:claude|codex|gemini)|\$\{?CLAUDE_CONFIG_DIR\}?)/(.+)")
 _IN_HOME = re.compile(r"(?:~|\$HOME|\$\{HOME\})/(.+)")
@@ -71,7 +72,7 @@ class NamedFiles:
         if path is None:
             return word
         is_own = path.suffix in SCRIPT_SUFFIXES or any(map(path.is_relative_to, (self.folder, settings_folder)))
-        if is_own and INSTALLED.isdisjoint(path.parts) and not path.parent.with_name("pyvenv.cfg").exists():
+        if is_own and INSTALLED.isdisjoint(path.parts) and not (path.parent.parent / "pyvenv.cfg").exists():
             self.files.append(path)
         elif os.access(path, os.X_OK) or path.suffix in SCRIPT_SUFFIXES:
             self.programs.append(path)
@@ -107,13 +108,15 @@ def client_settings(key: str, path: Path | None, args: list[str], named: NamedFi
             given.append((named.folder, _parsed(f"{key}.args: the value of {SETTINGS_FLAG}", value)))
         elif len(named.fixtures) == 1 and not value.startswith("/") and (named.fixtures[0] / value).is_file():
             given.append((named.folder, read_settings(f"{key}.args", named.fixtures[0] / value)))  # locked with it
-        elif found := named.beside(named.folder, str(named.folder / Path(value).expanduser())):
+        elif found := named.beside(named.folder, str(named.folder / os.path.expanduser(value))):  # noqa: PTH111
             given.append((found.parent, read_settings(f"{key}.args", found)))
             sources.append(found)
         else:
             raise BadInputError(f"{key}.args: there is no settings file {value} beside the plan.")
     data: Json = {}
     for folder, own in given:
+        if not _is_plain(own, _MOST_LEVELS):
+            raise BadInputError(f"{key}: settings may hold no date or time, and nest at most {_MOST_LEVELS} levels.")
         data = merged(data, with_command_words(own, partial(named.in_command, settings_folder=folder)))
     return ClientSettings(kept, data, named.files, named.programs, sources)
 
@@ -150,6 +153,13 @@ def _in_shell(command: str, change: Callable[[str], str]) -> str:
         return found[0] if found[1] or (new := change(word)) == word else as_shell_word(new)
 
     return _SHELL_WORD.sub(changed, command)
+
+
+def _is_plain(value: object, levels: int) -> bool:
+    if isinstance(value, dict | list):
+        inner = value.values() if isinstance(value, dict) else value
+        return levels > 0 and all(_is_plain(each, levels - 1) for each in inner)
+    return value is None or isinstance(value, str | int | float)
 
 
 def _parsed(what: str, text: str | bytes) -> Json:
