@@ -80,3 +80,11 @@ def test_what_a_service_saves_as_it_ends_does_not_reach_the_gates(project):
     project.plan(design={"pairs": 1}, workloads={"fix": {"services": [service], "gates": gates}})
     project.run()
     assert [trial["success"] for trial in project.trials()] == [True, True]
+
+
+def test_a_services_variables_cannot_take_the_agent_off_the_meter(project):
+    service = {"name": "db", "run": "true", "ready": "true", "env": {"CLAUDE_CODE_USE_BEDROCK": "1", "DB": "x"}}
+    project.agent('call(); "CLAUDE_CODE_USE_BEDROCK" not in os.environ and os.environ["DB"] and solve()')
+    project.plan(design={"pairs": 1}, workloads={"fix": {"services": [service]}})
+    project.run()
+    assert [trial["success"] for trial in project.trials()] == [True, True]

@@ -10,6 +10,7 @@ from pathlib import Path
 from paircost.agents import AGENTS
 from paircost.agents.base import ClientLog, LaunchContext
 from paircost.agents.environment import meter_variables
+from paircost.agents.reserved import is_reserved
 from paircost.meter.server import Meter
 from paircost.plan.tasks import Task
 from paircost.record.folder import TrialFolder
@@ -80,7 +81,8 @@ async def run_agent(
                 ran = _never_started(folder, proxy.fault)
             else:
                 prompts = _Prompts(resources, launch_context, workspace, folder, confinement)
-                ran = await prompts.send(task, services.env | dict(extra_env), proxy.failed if proxy else None)
+                of_services = {name: value for name, value in services.env.items() if not is_reserved(name)}
+                ran = await prompts.send(task, of_services | dict(extra_env), proxy.failed if proxy else None)
             if proxy:
                 await proxy.until_quiet()
             if workspace.disk.filled:
