@@ -8,6 +8,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import subprocess
 import tarfile
 import tempfile
@@ -23,6 +24,7 @@ from paircost.images.builder import Builder
 from paircost.images.layers import apply_layer, resolve
 from paircost.images.users import has_other_users
 from paircost.util.file_trees import remove
+from paircost.util.files import walk
 from paircost.util.json_values import as_dict
 
 SKILL_FILE = "SKILL.md"
@@ -43,8 +45,20 @@ class Image:
     skills: list[str]  # each folder with a SKILL.md
 
     def locate(self, inside: str) -> Path:
-        """Return the file on this machine that a path in the image leads to."""
-        return Path(resolve(str(self.root), inside))
+        """Return the file on this machine that a path in the image leads to. Links in a loop lead to none."""
+        try:
+            return Path(resolve(str(self.root), inside))
+        except OSError:
+            return Path(os.devnull, "nothing")
+
+    def copy_out(self, folder: str, target: Path) -> Path:
+        """Copy a folder's files to this machine. A link gives the image's file, since here it would lead elsewhere."""
+        target.mkdir(parents=True)
+        for name, _status in walk(self.locate(folder)):
+            if (found := self.locate(f"{folder}/{name}")).is_file():
+                (target / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(found, target / name)
+        return target
 
     def has_program(self, program: str) -> bool:
         places = [program] if "/" in program else [f"{folder}/{program}" for folder in self.env["PATH"].split(":")]

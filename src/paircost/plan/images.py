@@ -1,6 +1,7 @@
 """The digests that a lock gives a plan's images. Each image is built or pulled when it is first needed."""
 
 import logging
+import os
 import re
 import sys
 from collections.abc import Mapping
@@ -17,6 +18,7 @@ from paircost.util.files import NOT_CONTENT, walk
 _log = logging.getLogger(__name__)
 _NONE: Mapping[str, str] = {}
 _BASE = re.compile(r"(?im)^\s*FROM\s+(?:--\S+\s+)*([^\s$]+)(?!\S)")
+_COPIES = re.compile(r"(?im)^\s*(COPY|ADD)\s+(?!--from)|type=bind")
 
 
 def image_digests(
@@ -60,7 +62,7 @@ def _named(store: ImageStore, name: str, locked: str | None) -> str:
 
 
 def _built(store: ImageStore, source: ImageSource, dockerfile: Path, loaded: LoadedPlan) -> str:
-    builder, left_out = find_builder(), _private_in(dockerfile.parent, loaded, source)
+    builder, left_out = find_builder(), private_in_context(loaded, source)
     if digest := store.recall(_recipe(builder, dockerfile, left_out)):
         return digest
     _announce(f"Building {source.name} with {builder.name}.")
@@ -70,15 +72,34 @@ def _built(store: ImageStore, source: ImageSource, dockerfile: Path, loaded: Loa
     return digest
 
 
-def _private_in(context: Path, loaded: LoadedPlan, source: ImageSource) -> list[str]:
-    """Return what a `COPY .` must not put in an agent's reach. A repository's history may hold the answers."""
+def private_in_context(loaded: LoadedPlan, source: ImageSource) -> list[str]:
+    """Return what a `COPY .` must not put in an agent's reach. History and other tasks' fixtures may hold answers."""
+    assert source.dockerfile
+    context = source.dockerfile.parent
+    tasks = [task for tasks in loaded.tasks.values() for task in tasks if task.image == source]
+    if tasks[0].harbor:  # all of its context is the task
+        return []
+    fixtures = {task.fixture for task in tasks}
+    shown = {source.dockerfile, *(fixtures if len(fixtures) == 1 else ())}
+    if shown.isdisjoint(source.dockerfile.parents):
+        _refuse_hidden_context(loaded, source.dockerfile)
     own = [loaded.path, loaded.lock_path, loaded.registration_path, loaded.default_results.parent, loaded.rehearsals]
-    shown = {*source.locked_paths, *loaded.fixtures}
-    if context not in shown:  # or it is a Harbor task's, and all of it is the task
-        own += [context / name for name in secret_files(context)]
-        own += [folder / ".git" for folder in (*loaded.fixtures, loaded.folder, *loaded.folder.parents)]
-    private = [path for path in (*own, *loaded.private_paths) if path not in shown and context in path.parents]
-    return sorted({str(path.relative_to(context)) for path in private})
+    own += [context / name for name in secret_files(context)]
+    own += [folder / ".git" for folder in (context, *loaded.fixtures, loaded.folder, *loaded.folder.parents)]
+    private = {Path(os.path.normpath(path)) for path in (*own, *loaded.private_paths)} - shown
+    return sorted(str(path.relative_to(context)) for path in private if context in path.parents)
+
+
+def _refuse_hidden_context(loaded: LoadedPlan, dockerfile: Path) -> None:
+    """Refuse to copy from a folder such as the repository that a pool was made from, which holds every fix."""
+    holders = {*dockerfile.parents} - ({*loaded.folder.parents} if loaded.folder in dockerfile.parents else set())
+    for named in (path for workload in loaded.plan.workloads.values() for path in workload.hide):
+        hidden = Path(os.path.normpath(loaded.folder / Path(named).expanduser()))
+        if hidden in holders and _COPIES.search(dockerfile.read_text(errors="replace")):
+            raise BadInputError(
+                f"{loaded.shown(dockerfile)} copies files from {hidden}, which `hide` names, so agents would find "
+                "them in the image. Put it in a folder of its own, with only the files that it needs."
+            )
 
 
 def _recipe(builder: Builder, dockerfile: Path, left_out: list[str]) -> str:

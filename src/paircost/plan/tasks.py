@@ -76,7 +76,8 @@ class Task:
     def hidden_paths(self) -> list[Path]:
         """What the agent must never see."""
         solution = self.solution.scripts if isinstance(self.solution, Invocation) else [self.solution]
-        settings = [*(self.image.locked_paths if self.image else ()), self.harbor and self.harbor.settings]
+        built_from = [path for path in self.image.locked_paths if path != self.fixture] if self.image else []
+        settings = [*built_from, self.harbor and self.harbor.settings]
         return [path for path in (self.oracle, self.statement, *solution, *self.gate_scripts, *settings) if path]
 
 
@@ -186,11 +187,11 @@ def make_task(key: str, workload: Workload, folder: Path, task_id: str, row: dic
         guards_tests=not format_1,
         services=[task_service(each, folder, row, (fixture, oracle)) for each in workload.services],
         passes_untouched=_passes_untouched(key, workload.passes_untouched, row),
-        image=_image(key, workload, folder, row),
+        image=_image(key, workload, folder, row, fixture),
     )
 
 
-def _image(key: str, workload: Workload, folder: Path, row: dict[str, str]) -> ImageSource | None:
+def _image(key: str, workload: Workload, folder: Path, row: dict[str, str], fixture: Path | None) -> ImageSource | None:
     if workload.exclude or workload.skills_for is not None or workload.agent_network != "plan":
         raise BadInputError(f"{key}: `exclude`, `skills_for` and `agent_network` belong to `harbor`.")
     if workload.image and workload.dockerfile:
@@ -199,7 +200,7 @@ def _image(key: str, workload: Workload, folder: Path, row: dict[str, str]) -> I
         return ImageSource(fill(workload.image, row)) if workload.image else None
     if not (path := existing(f"{key}.dockerfile", folder, fill(workload.dockerfile, row))).is_file():
         raise BadInputError(f"{key}.dockerfile: {path} must be a file.")
-    return ImageSource(os.path.relpath(path, folder), path, (path,))
+    return ImageSource(os.path.relpath(path, folder), path, (fixture if fixture and fixture in path.parents else path,))
 
 
 def _passes_untouched(key: str, stated: bool | str, row: dict[str, str]) -> bool:

@@ -49,9 +49,8 @@ async def trial_setting(
     own = _own_skills(harbor, sandbox.image)
     gets_them = bool(harbor.skills_dir) if harbor.skills_for is None else name in harbor.skills_for
     removed = treatments | (set() if gets_them else own.keys())
-    given = [
-        path for skill, path in own.items() if skill not in removed and "skills" in AGENTS[arms[name].arm.agent].accepts
-    ]
+    loaded = [skill for skill in own if skill not in removed and "skills" in AGENTS[arms[name].arm.agent].accepts]
+    given = [await in_thread(sandbox.image.copy_out, own[skill], workspace.root / "skills" / skill) for skill in loaded]
     resources = replace(resources, sandbox=(sandbox := replace(sandbox, without_skills=removed)))
     async with harbor_environment(resources, task, workspace) as environment:
         await in_thread(partial(environment.work_folder.mirror_client_files, sandbox.removed_skills))
@@ -77,10 +76,8 @@ def _skill_names(folders: Iterable[Path]) -> frozenset[str]:
     return frozenset(found.parent.name for folder in folders for found in folder.rglob(SKILL_FILE))
 
 
-def _own_skills(harbor: HarborTask, image: Image) -> dict[str, Path]:
+def _own_skills(harbor: HarborTask, image: Image) -> dict[str, str]:
     """Return one copy in the image of each skill that comes with the task."""
     declared = harbor.skills_dir and Path(harbor.skills_dir)
     paths = map(Path, image.skills)
-    return {
-        path.name: image.locate(str(path)) for path in paths if path.name in harbor.skills or path.parent == declared
-    }
+    return {path.name: str(path) for path in paths if path.name in harbor.skills or path.parent == declared}
