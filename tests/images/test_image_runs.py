@@ -95,6 +95,16 @@ def test_saved_layers_are_scored_again_and_a_missing_reward_is_unscored(project)
     assert {arm: gate.passed for (_task, arm), gate in outcomes(project).items()} == {"plain": False, "new": True}
 
 
+def test_what_the_start_added_and_the_agent_deleted_stays_deleted_when_scored_again(project):
+    entrypoint = 'ENTRYPOINT ["bash", "-c", "touch /stale; exec \\"$@\\"", "-"]'
+    ready = 'environment.healthcheck.command = "test -f /stale"'
+    write_task(project, "one", dockerfile=entrypoint, settings=ready, solution=None, passes_if="test ! -e /stale")
+    use_harbor(project)
+    arms_do(project, ":", "rm /stale")
+    project.run()
+    assert "Scored 2 trials again, and 0 changed" in project.cli("score", project.results).stdout
+
+
 def test_a_failure_for_want_of_a_package_is_never_counted(project):
     offline = 'environment.network_mode = "no-network"'
     needs_it = ASK_FOR_A_PACKAGE + REWARD.format("[[ $reply = *200* ]]")

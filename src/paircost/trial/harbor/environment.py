@@ -4,7 +4,7 @@ import asyncio
 import shlex
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -27,6 +27,7 @@ from paircost.trial.workspace.workspace import Workspace
 from paircost.util import clock
 from paircost.util.threads import in_thread
 
+_IDLE = "sleep infinity"
 _LOG_FOLDERS = ("/logs/agent", "/logs/artifacts", "/logs/verifier")
 
 
@@ -41,7 +42,6 @@ class HarborEnvironment(Sandbox):
     workspace: Workspace
     stack: AsyncExitStack
     _open: ImageConfinement | None = None
-    _own_processes: set[str] = field(default_factory=set)
 
     name = "bubblewrap"
     confines = True
@@ -62,15 +62,21 @@ class HarborEnvironment(Sandbox):
         """Return the confinement. The first call starts it as the agent is to find it."""
         if self._open:
             return self._open
-        spec = spec or SandboxSpec(self.workspace.root)
         changes = LayerChanges()
         changes.make_folders(_LOG_FOLDERS)
         await in_thread(partial(self.work_folder.add_changes, changes))
-        self._open = confinement = await self.stack.enter_async_context(self.sandbox.confine(spec, changes))
+        await self._start_entrypoint(confinement := await self._start(spec, changes))
+        return confinement
+
+    async def restore(self, layer: Path) -> None:
+        """Start from a saved layer alone. It has what the start added, but for what the agent deleted of that."""
+        await (await self._start(None, LayerChanges())).unpack(layer)
+
+    async def _start(self, spec: SandboxSpec | None, changes: LayerChanges) -> ImageConfinement:
+        confined = self.sandbox.confine(spec or SandboxSpec(self.workspace.root), changes)
+        self._open = confinement = await self.stack.enter_async_context(confined)
         confinement.leave_running, confinement.aliases = True, {str(self.workspace.work): self.workdir}
         self._enter(confinement, self.harbor.agent)
-        await self._start_entrypoint(confinement)
-        self._own_processes = await confinement.processes() if self.sandbox.image.entrypoint else set()
         return confinement
 
     async def run_solution(self, solution: Path, folder: TrialFolder) -> Exit:
@@ -86,7 +92,7 @@ class HarborEnvironment(Sandbox):
         confinement = await self.started()
         left_running = True
         with suppress(LayerError):  # the sandbox has died, and the tests will say so
-            left_running = bool(await confinement.processes() - self._own_processes)
+            left_running = bool(await confinement.processes() - {_IDLE, f"sh -c {_IDLE}"})
         files = confinement.inner.files
         mounted = {
             ASIDE,
@@ -129,7 +135,7 @@ class HarborEnvironment(Sandbox):
         image, output, agent = self.sandbox.image, confinement.inner.folder / "startup", confinement.user
         confinement.user = image.user
         if image.entrypoint:
-            command = shlex.join([*image.entrypoint, "sh", "-c", "sleep infinity"]) + " &"
+            command = shlex.join([*image.entrypoint, "sh", "-c", _IDLE]) + " &"
             await self._shell("The entrypoint", command, self.harbor.agent.env, output, output, 60)
         if (check := self.harbor.healthcheck) and not await self._becomes_healthy(check, output):
             raise BadInputError(f"The healthcheck of {self.task.id} did not pass. {tail_of(output, 300)}".strip())

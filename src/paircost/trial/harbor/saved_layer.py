@@ -25,7 +25,7 @@ def why_not_scored_again(folder: TrialFolder) -> str | None:
 
 def save_layer(upper: Path, mounted: set[str], folder: TrialFolder, *, left_running: bool) -> None:
     """Write overlayfs's upper folder as a layer, without the places where files of this machine were `mounted`."""
-    reason = "the agent left a process running" if left_running else None
+    reason = "the entrypoint or the agent left a process running" if left_running else None
     try:
         entries = list(_entries(str(upper), mounted))
         if sum(status.st_size for _name, status in entries) > MOST_BYTES:

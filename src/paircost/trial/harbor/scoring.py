@@ -42,7 +42,7 @@ async def score_saved_layer(resources: TrialResources, task: Task, folder: Trial
         resources.workspace(trial_id, task) as workspace,
         harbor_environment(resources, task, workspace) as environment,
     ):
-        await (await environment.started()).unpack(layer_in(folder))
+        await environment.restore(layer_in(folder))
         return await score_environment(environment, folder, trial_id)
 
 

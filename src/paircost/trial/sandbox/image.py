@@ -126,7 +126,8 @@ class ImageConfinement(SharedNamespaces):
         await self._ask("unpack", layer)
 
     async def processes(self) -> set[str]:
-        return set((await self._ask("processes")).split())
+        """Return the command line of each that is running."""
+        return set((await self._ask("processes")).splitlines())
 
     async def _ask(self, action: str, given: Path = Path("/dev/null")) -> str:
         """Have the launcher itself do something, and return what it printed."""
@@ -136,7 +137,7 @@ class ImageConfinement(SharedNamespaces):
         if ended.code != 0:
             advice = f"\n{_NEEDS}" if "The sandbox did not start" in str(ended) else ""
             raise LayerError(f"The image's layer failed. {ended.start_fault or tail_of(output, 300) or ended}{advice}")
-        return output.read_text()
+        return output.read_text(errors="replace")
 
     async def _run(
         self, supervisors: Supervisors, job: Command, seconds_left: SecondsLeft, stop: asyncio.Event | None

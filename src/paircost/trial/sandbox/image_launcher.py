@@ -152,7 +152,9 @@ def _act(action: str, argv: list[str], env: dict[str, str], owners: bool) -> NoR
     if action == "unpack":
         apply_layer(sys.stdin.buffer, "", owners=owners)
     elif action == "processes":
-        os.write(1, " ".join(map(str, shared_launcher.processes().keys() - {os.getpid()})).encode())
+        for pid in shared_launcher.processes().keys() - {os.getpid()}:
+            with suppress(OSError), open(f"/proc/{pid}/cmdline", "rb") as file:
+                os.write(1, file.read(200).replace(b"\0", b" ").strip() + b"\n")
     else:
         os.execvpe(argv[0], argv, env)
     os._exit(0)
