@@ -99,3 +99,10 @@ def test_a_task_narrows_the_plans_hosts_and_only_its_tests_go_beyond_them(hosts,
     assert {place for place in asked.split() if rules.allows(parse_place(place))} == opened
     assert not rules.allows_address(parse_place("task.example:443"), "192.168.0.1")
     assert rules.allows_address(parse_place("plan.example:443"), "192.168.0.1")
+
+
+def test_a_task_that_links_also_lead_to_counts_once(project):
+    write_task(project, "one")
+    (project.path / "set/same").symlink_to("one")
+    (project.path / "set/top").symlink_to(".")
+    assert [task.id for task in tasks_of(project)] == ["one"]

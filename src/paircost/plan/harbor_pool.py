@@ -32,25 +32,45 @@ def load_harbor(name: str, plan: Plan, folder: Path) -> tuple[Workload, list[Tas
         if arm not in plan.arms:
             raise BadInputError(f"{key}.skills_for: there is no arm {arm}. {suggest(arm, plan.arms)}")
     places = _task_folders(key, existing(f"{key}.harbor", folder, str(declared.harbor)), declared.exclude)
-    tasks, refused = [], []
-    for task_id, place in sampled(key, declared, places, plan.design.seed).items():
-        try:
-            tasks.append(_task(key, task_id, place, read_task(place, declared), folder, declared))
-        except UnsupportedTaskError as error:
-            refused.append(f"{task_id}: {error}")
+    tasks, refused = _read_tasks(key, sampled(key, declared, places, plan.design.seed), folder, declared)
     if refused:
         heading = f"{key}.harbor: paircost cannot run these tasks. Leave them out with `exclude`."
-        raise BadInputError(bulleted(heading, refused, _MOST_FAULTS_SHOWN))
+        raise BadInputError(listed(heading, refused))
     ordinary = {"prompt": "{instruction}", "gates": [Gate(name=GATE, run=TEST_SCRIPT)], "tasks": declared.harbor}
     return declared.model_copy(update=ordinary), tasks
 
 
+def unsupported_tasks(key: str, folder: Path, harbor: str) -> dict[str, str]:
+    """Return what each task of a set needs that paircost lacks, unless it can run none of them."""
+    places = _task_folders(key, existing(f"{key}.harbor", folder, harbor), [])
+    tasks, refused = _read_tasks(key, places, folder, Workload(harbor=harbor))
+    return refused if tasks else {}
+
+
+def listed(heading: str, refused: dict[str, str]) -> str:
+    return bulleted(heading, [f"{task}: {needs}" for task, needs in refused.items()], _MOST_FAULTS_SHOWN)
+
+
+def _read_tasks(
+    key: str, places: dict[str, Path], folder: Path, declared: Workload
+) -> tuple[list[Task], dict[str, str]]:
+    tasks, refused = [], {}
+    for task_id, place in places.items():
+        try:
+            tasks.append(_task(key, task_id, place, read_task(place, declared), folder, declared))
+        except UnsupportedTaskError as error:
+            refused[task_id] = str(error)
+    return tasks, refused
+
+
 def _task_folders(key: str, top: Path, exclude: list[str]) -> dict[str, Path]:
     """Return each task's folder by its path from `top`, which may be a task itself."""
-    found = {top.name: top} if (top / SETTINGS).is_file() else {}
+    found, seen = {top.name: top} if (top / SETTINGS).is_file() else {}, set[str]()
     for folder, inner, files in () if found else os.walk(top, followlinks=True):
-        inner[:] = sorted(name for name in inner if not (name.startswith(".") or SETTINGS in files))
-        if SETTINGS in files:
+        is_new = (real := os.path.realpath(folder)) not in seen  # or a link would make two tasks of one
+        seen.add(real)
+        inner[:] = sorted(name for name in inner if is_new and not (name.startswith(".") or SETTINGS in files))
+        if is_new and SETTINGS in files:
             found[os.path.relpath(folder, top)] = Path(folder)
     if not found:
         raise BadInputError(f"{key}.harbor: there is no {SETTINGS} in {top}, nor in any folder under it.")
