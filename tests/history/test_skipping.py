@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from paircost.history.commits import Change
 from paircost.history.skipping import Skipped
 
 
@@ -31,6 +32,24 @@ def test_a_title_is_skipped_as_text(output):
     _option, pattern = Skipped().and_those_in(output, "npx vitest run {tests}").options
     titles = ["sums of (1+1)", "sums > of (1+1)", "sums of 11", "sums of (1+1) twice"]
     assert [title for title in titles if re.search(pattern, title)] == titles[2:]
+
+
+@pytest.mark.parametrize(
+    ("name", "added", "covered"),
+    [
+        ("t.py::T::test_a[1]", "def test_a(self, n): ...", True),
+        ("t.py::test_old", "def test_old_and_new(): ...", True),
+        ("TestA", "func TestA(t *testing.T) {}", True),
+        ("tests::a", "#[test]\n#[should_panic]\nfn a() {}", True),
+        ("sums > of two", "it('of two', () => {})", True),
+        ("sums > of two", "it('of two halves', () => {})", False),
+        ("t.py::test_a", "def test_a(): ...\ndef test_b(): ...", False),
+        ("t.py::test_old", "", False),
+    ],
+)
+def test_a_commits_new_tests_may_not_all_be_skipped(name, added, covered):
+    old = "def test_old(): ...\n"
+    assert Skipped([name]).cover_all_new([Change("t", "blob", 1, 0, before=old, after=old + added)]) is covered
 
 
 def test_a_commit_is_kept_if_its_other_tests_prove_it(app):

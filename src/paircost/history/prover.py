@@ -91,7 +91,8 @@ class CommitProver:
             await in_thread(lambda: remove(own))
             faults.append(fault)
             can_skip = fault[0] is Reason.FAILS_AFTER and len(faults) <= _MOST_ROUNDS_OF_SKIPPING
-            if not (can_skip and (skipped := candidate.skipped.and_those_in(fault[1], candidate.test))):
+            skipped = candidate.skipped.and_those_in(fault[1], candidate.test) if can_skip else None
+            if skipped is None or skipped.cover_all_new(candidate.split.tests):
                 return faults[0]
             candidate = replace(candidate, skipped=skipped)
         return candidate

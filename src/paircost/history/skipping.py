@@ -7,12 +7,17 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from paircost.history.commits import Change
+
 CHANGED_TESTS = "{tests}"
 MOST_SKIPPED = 20
 _ENDS_WITH_A_RUNNER = re.compile(
     r"\b(?:pytest|vitest|jest|(?:go|cargo|p?npm|yarn)(?: run)? test)(?: [^|;&<>#()\n'\"`]*)?\Z"
 )
 _NEEDS_DASHES = re.compile(r"\b(?:cargo|npm)(?: run)? test\b(?!.* --(?: |$))")
+_DECLARED = re.compile(
+    r"\b(?:def|func) ([Tt]est\w*)\(|test\]\s*(?:#.*\n\s*)*(?:async )?fn (\w+)|\b(?:it|test)\(\s*['\"`](.+?)['\"`],"
+)
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -49,6 +54,17 @@ class Skipped:
                 dashes = ["--"] if _NEEDS_DASHES.search(command) else []
                 return Skipped(names, [*dashes, *options(names)])
         return None
+
+    def cover_all_new(self, tests: Sequence[Change]) -> bool:
+        """Return whether a commit adds tests and all are skipped. What is left may ask only that a name exists."""
+        new = {title for change in tests for title in _declared(change.after) - _declared(change.before)}
+        own = tuple(re.split("::| [>\u203a] ", re.sub(r"(?<=\w)\[.*\]$", "", name))[-1] for name in self.names)
+        # pytest and cargo also skip the tests whose names start with a given one.
+        return bool(new) and all(title in own or (title.isidentifier() and title.startswith(own)) for title in new)
+
+
+def _declared(text: str) -> set[str]:
+    return set(map("".join, _DECLARED.findall(text)))
 
 
 def takes_options(command: str) -> bool:
