@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-_ATTRIBUTES = r"(?:#\[.*\]\s*){0,9}?"
+_ATTRIBUTES = r"""(?:#\[(?:"(?:\\.|[^"\\])*+"|\[[^\[\]]*+\]|[^\[\]"])*+\]\s*){0,9}?"""
 _TESTS = re.compile(
     rf"(?m)^[ \t]*{_ATTRIBUTES}#\[(?:cfg\((?:all\()?test\b.*|(?:\w+::)?test)\]\s*{_ATTRIBUTES}(?:pub\S* )?"
     r"(?:mod (\w+)\s*(?=[{;])|(?:async )?fn (\w+)\(\))"
