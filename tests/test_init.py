@@ -9,6 +9,7 @@ import tomllib
 
 import jsonschema
 import pytest
+from images.harbor_tasks import write_task
 from support.project import need, need_client
 from typer.testing import CliRunner
 
@@ -110,6 +111,21 @@ def test_the_placeholder_plan_passes_check_with_no_server(project):
     need("bwrap", "install bubblewrap")
     project.cli("init", "first", "--workload", "log")
     assert "small is a placeholder" in project.cli("check", "first").stdout
+
+
+def test_the_tasks_keep_their_hosts_draw_and_time_limits(project):
+    project.plan(design={"allow_hosts": ["a.example"], "seed": 7}, limits={"gate_timeout_s": 4000})
+    init(project.path, "--pool", "--against", "claude-haiku-5-5")
+    old, new = (load_plan(project.path / name).plan for name in ("plan.toml", "models.toml"))
+    assert (new.design.allow_hosts, new.design.seed, new.limits.gate_timeout_s) == (["a.example"], 7, 4000)
+    assert new.design.sandbox == old.design.sandbox
+
+
+def test_a_plan_for_harbor_tasks_excludes_those_that_cannot_run(project):
+    write_task(project, "plain")
+    write_task(project, "needs[gpu]", settings="environment.gpus = 1")
+    assert "needs[gpu]: `gpus`" in init(project.path / "new", "--harbor", project.path / "set").stderr
+    assert [task.id for task in load_plan(project.path / "new").tasks["harbor"]] == ["plain"]
 
 
 def test_an_existing_plan_is_never_overwritten(project):

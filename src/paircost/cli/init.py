@@ -1,5 +1,6 @@
 """The command that writes a first plan."""
 
+import glob
 import math
 import os
 import shlex
@@ -99,11 +100,12 @@ def init(
         raise BadInputError(f"Name one change to measure: {', '.join(f'--{kind}' for kind in _QUESTIONS)}.")
     setup = Setup(folder, agent or "claude-code", model, changes.get("provider", provider), region, mcp_secret or ())
     question = next((question_about(kind, value, setup) for kind, value in changes.items()), PLACEHOLDER)
-    workloads = _workloads(setup, workload or [], harbor, path if pool else None)
+    earlier = _valid_plan(path) if pool else {}
+    workloads = _workloads(setup, workload or [], harbor, earlier.get("workloads", {}))
     if pool:
         _refuse_existing(path := folder / f"{question.name}.toml", "Rename it, or edit it.")
     pairs = pairs_to_plan(Design(stopping=question.stopping), question.treatments)
-    _write_if_valid(path, plan_text(question, workloads, cap, pairs))
+    _write_if_valid(path, plan_text(question, workloads, cap, pairs, earlier))
     if own_files.author_of(schema := folder / SCHEMA_FILE, SCHEMA) == "user":
         print(f"{schema} is not paircost's, and is left as it is. `paircost schema` prints that.", file=sys.stderr)
     else:
@@ -117,16 +119,22 @@ def _refuse_existing(path: Path, advice: str) -> None:
         raise BadInputError(f"{path} already exists. {advice}")
 
 
-def _workloads(setup: "Setup", builtins: list[str], harbor: str | None, pool: Path | None) -> dict[str, Any]:
+def _valid_plan(path: Path) -> dict[str, Any]:
     from paircost.plan.schema import Plan
     from paircost.util.toml_file import read_toml, validated
 
-    workloads: dict[str, Any] = {}
-    if pool:
-        validated(Plan, written := read_toml(pool), pool)
-        workloads |= written["workloads"]
+    validated(Plan, written := read_toml(path), path)
+    return written
+
+
+def _workloads(setup: "Setup", builtins: list[str], harbor: str | None, workloads: dict[str, Any]) -> dict[str, Any]:
+    from paircost.plan.harbor_pool import listed, unsupported_tasks
+
     if harbor:
-        workloads["harbor"] = {"harbor": setup.from_plan(harbor)}
+        if refused := unsupported_tasks("workloads.harbor", Path.cwd(), harbor):
+            print(listed("paircost cannot run these tasks, so the plan excludes them.", refused), file=sys.stderr)
+        excluded = {"exclude": list(map(glob.escape, refused))} if refused else {}
+        workloads = workloads | {"harbor": {"harbor": setup.from_plan(harbor), **excluded}}
     return workloads | {name: {"builtin": name} for name in builtins or (() if workloads else ("edit", "log"))}
 
 

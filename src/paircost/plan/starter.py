@@ -10,6 +10,8 @@ from paircost.plan.schema import Plan
 from paircost.util.toml_file import toml_key, toml_value
 
 SCHEMA_FILE = "plan.schema.json"
+_Tables = Mapping[str, Mapping[str, Any]]
+_OF_THE_TASKS = {"design": ("sandbox", "allow_hosts", "seed"), "limits": ("trial_timeout_s", "gate_timeout_s")}
 _STOPPING_LINE = 'stopping = "{stopping}"  # {meaning}\n'
 _PAIRS_LINE = "pairs = {pairs}  # for each workload, at most; `paircost check` says what that can decide\n"
 _STOPPING = {
@@ -44,25 +46,32 @@ _OWN_TASK = """\
 """
 
 
-def plan_text(question: Question, workloads: Mapping[str, Mapping[str, Any]], cap_usd: float, pairs: int) -> str:
-    """Return a plan with about this many pairs in all, unless its workloads are pools, which have their own sizes."""
+def plan_text(question: Question, workloads: _Tables, cap_usd: float, pairs: int, earlier: Mapping[str, Any]) -> str:
+    """Return a plan with about this many pairs in all, unless its workloads are pools, which have their own sizes.
+
+    The settings that tasks depend on are taken from the `earlier` plan that they come from.
+    """
+    kept = {
+        table: _lines({key: earlier.get(table, {}).get(key) for key in keys}) for table, keys in _OF_THE_TASKS.items()
+    }
     design = _STOPPING_LINE.format(stopping=question.stopping, meaning=_STOPPING[question.stopping])
     if not all({"tasks", "harbor"} & keys.keys() for keys in workloads.values()):
         design += _PAIRS_LINE.format(pairs=2 * -(-pairs // (2 * len(workloads))))
+    start = above_workloads(question, cap_usd, design + kept["design"], kept["limits"])
     example = f"\n{_OWN_TASK}" * all("builtin" in keys for keys in workloads.values())
-    return f"{above_workloads(question, cap_usd, design)}\n{_tables('workloads', workloads)}{example}"
+    return f"{start}\n{_tables('workloads', workloads)}{example}"
 
 
-def _tables(kind: str, tables: Mapping[str, Mapping[str, Any]]) -> str:
-    return "\n".join(
-        f"[{kind}.{toml_key(name)}]\n"
-        + "".join(f"{key} = {toml_value(value)}\n" for key, value in keys.items() if value)
-        for name, keys in tables.items()
-    )
+def _tables(kind: str, tables: _Tables) -> str:
+    return "\n".join(f"[{kind}.{toml_key(name)}]\n{_lines(keys)}" for name, keys in tables.items())
 
 
-def above_workloads(question: Question, cap_usd: float, design: str) -> str:
-    """Return the text of a plan up to its workloads. `design` holds further lines for that table."""
+def _lines(keys: Mapping[str, Any]) -> str:
+    return "".join(f"{key} = {toml_value(value)}\n" for key, value in keys.items() if value)
+
+
+def above_workloads(question: Question, cap_usd: float, design: str, limits: str = "") -> str:
+    """Return the text of a plan up to its workloads. `design` and `limits` hold further lines for those tables."""
     return f"""\
 #:schema ./{SCHEMA_FILE}
 name = {toml_value(question.name)}
@@ -76,7 +85,7 @@ concurrency = 2
 
 [limits]
 cap_usd = {toml_value(cap_usd)}  # for the whole experiment
-
+{limits}
 {_tables("arms", question.arms) or _LOCAL_ARMS}"""
 
 
