@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal
 
+from msgspec import Struct
+
 from paircost.pricing.tokens import Tokens
 
 # Sources. A tool's results are TOOL + its name.
@@ -43,8 +45,7 @@ _WITH_SUBCOMMANDS = frozenset(
 )
 
 
-@dataclass(slots=True)
-class Step:
+class Step(Struct, gc=False):
     """One billed model call, and what its prompt gained."""
 
     model: str

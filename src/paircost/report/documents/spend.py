@@ -1,7 +1,9 @@
 """The output of `paircost spend`: one screen, its longer tables, and its JSON."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from paircost.analysis.spend.attribution import Cause
@@ -67,8 +69,15 @@ class SpendReport:
 
     def details(self, source: str) -> list[tuple[str, float]]:
         """Return the parts of a source, the dearest first."""
-        parts = [(detail, usd) for (each, detail), usd in self.spend.total.parts.items() if each == source and usd > 0]
-        return sorted(parts, key=lambda part: -part[1])
+        return sorted(self._parts_by_source[source], key=lambda part: -part[1])
+
+    @cached_property
+    def _parts_by_source(self) -> defaultdict[str, list[tuple[str, float]]]:
+        parts = defaultdict(list)
+        for (source, detail), usd in self.spend.total.parts.items():
+            if usd > 0:
+                parts[source].append((detail, usd))
+        return parts
 
     def lost_cache(self) -> list[tuple[Cause, float]]:
         return sorted((item for item in self.spend.total.lost_cache.items() if item[1]), key=lambda item: -item[1])

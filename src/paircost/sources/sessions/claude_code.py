@@ -1,10 +1,13 @@
 """Claude Code's session files and its `stream-json` output."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from paircost.pricing.tokens import Tokens
 from paircost.sources.conversation import (
@@ -94,6 +97,7 @@ class _FileReader:
         self._calls: dict[str, Step] = {}
         self._unfinished: dict[str, int] = {}  # the characters of replies whose count was taken in mid-stream
         self._tools: dict[str | None, tuple[str, str]] = {}  # the source and detail of each call's result
+        self._called = Counter[str]()  # by source
         self._shapes: dict[str | None, list[Piece]] = {}
         self._shape: str | None = None
         self._timestamp = log.started
@@ -133,19 +137,20 @@ class _FileReader:
                 totals.calls.append((step, self._unfinished.get(call_id)))
                 continue
             step.paid = False
-            totals.note_copy(step, key)
+            totals.note_copy(step, call_id)
             if output > counted:
                 outputs[key] = output
                 rest = replace(step, tokens=Tokens(output=output - counted), added=[], calls=0, web_searches=0)
                 rest.paid = True
                 self._further.append(Thread([rest], self._own.thread.role, self._own.thread.name))
                 totals.calls.append((rest, None))
-        totals.delegations += sum(source in _DELEGATING for source, _ in self._tools.values())
-        totals.note_file(map(hash, self._calls))
+        self._called.update(map(itemgetter(0), self._tools.values()))
+        totals.delegations += sum(self._called[source] for source in _DELEGATING)
+        totals.note_file(self._calls)
         return [self._own.thread, *(agent.thread for agent in self._subagents.values()), *self._further]
 
     def servers_called(self) -> set[str]:
-        return {definition_detail(source.removeprefix(TOOL)) for source, _ in set(self._tools.values())}
+        return {definition_detail(source.removeprefix(TOOL)) for source in self._called}
 
     def _agent_of(self, record: Record) -> _Agent:
         if self._own.thread.role != "main":
@@ -176,25 +181,22 @@ class _FileReader:
             self._count(step, usage)
         if usage.iterations:
             self._count_iterations(call_id, step, usage)
-        chars = 0 if repeated else self._reply_chars(message.content)
+        chars = 0
+        if type(content := message.content) is not list:
+            chars = 0 if repeated else len(content or "")
+        elif not repeated:
+            for block in content:
+                if block.type == "tool_use":
+                    detail = tool_detail(decoded(records.ARGUMENTS, block.input) or {})
+                    self._tools[block.id] = TOOL + block.name, detail.removeprefix(self._within_folder)
+                    chars += len(block.input) + len(block.name)
+                else:
+                    chars += len(block.text) or len(block.thinking) or len(block.content)
         agent.reply_chars += chars
         if message.stop_reason:
             self._unfinished.pop(call_id, None)
         elif call_id in self._unfinished:
             self._unfinished[call_id] += chars
-
-    def _reply_chars(self, content: str | list[Block] | None) -> int:
-        if type(content) is not list:
-            return len(content or "")
-        chars = 0
-        for block in content:
-            if block.type == "tool_use":
-                detail = tool_detail(decoded(records.ARGUMENTS, block.input) or {})
-                self._tools[block.id] = TOOL + block.name, detail.removeprefix(self._within_folder)
-                chars += len(block.input) + len(block.name)
-            else:
-                chars += len(block.text) or len(block.thinking) or len(block.content)
-        return chars
 
     def _new_step(self, record: Record, model: str, agent: _Agent) -> Step:
         added, steps = agent.pending, agent.thread.steps

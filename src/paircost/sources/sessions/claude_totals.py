@@ -6,9 +6,10 @@ is whole. Newer versions log running totals, which give the difference. Without 
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 from datetime import date
 from functools import lru_cache
+
+from msgspec.structs import replace
 
 from paircost.pricing.book import undated
 from paircost.pricing.tokens import Tokens
@@ -35,16 +36,16 @@ class SessionTotals:
         self.delegations = 0  # subagents that were started, less those whose calls were found
         self.waiting: list[RunningTotal] = []  # for the time at which the session went on
         self._reading, self._session, self._started = reading, session, started or 0
-        self._own_ids: set[int] = set()
+        self._own_ids: set[str] = set()
         self._compactions: list[Step] = []
         self._totals: dict[float | None, list[RunningTotal]] = {}  # by when their count began
 
-    def note_copy(self, step: Step, call: int | None = None, parent: str | None = None) -> None:
+    def note_copy(self, step: Step, call: str | None = None, parent: str | None = None) -> None:
         """Note a call that was met before, or that names another session as its own."""
         if call not in self._own_ids:
             self._copied_until, self._parent = max(self._copied_until, step.at or 0), parent or self._parent
 
-    def note_file(self, calls: Iterable[int]) -> None:
+    def note_file(self, calls: Iterable[str]) -> None:
         self._own_ids.update(calls)
         self.waiting.clear()
 

@@ -91,8 +91,10 @@ def _describe(path: Path) -> LogFile | None:
             if _CODEX.search(head):
                 meta = head.partition(b"\n")[0]
                 return LogFile(path, "codex", _first(_CODEX_SESSION, meta) or path.stem, started, _first(_PARENT, meta))
-            if _CLAUDE_CODE.search(head) and (session := _first(_CLAUDE_SESSION, _PARENT.sub(b"", head))):
-                return LogFile(path, "claude-code", session, started, _first(_PARENT, head))
+            parent = _first(_PARENT, head)
+            own = _PARENT.sub(b"", head) if parent else head
+            if _CLAUDE_CODE.search(head) and (session := _first(_CLAUDE_SESSION, own)):
+                return LogFile(path, "claude-code", session, started, parent)
     # A first prompt with pictures can be longer than the head, and the session's id comes after it.
     is_log = b'"cache_read_input_tokens"' in head or (len(head) == sum(_HEAD_BYTES) and _CLAUDE_CODE.search(head))
     return LogFile(path, "claude-code", path.stem, started) if is_log else None
