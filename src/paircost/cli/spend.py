@@ -1,6 +1,5 @@
 """`paircost spend`."""
 
-import gc
 import json
 import os
 import re
@@ -30,7 +29,6 @@ _SECONDS = {"h": 3600, "d": 86_400, "w": 604_800}
 
 
 def spend(
-    context: typer.Context,
     paths: Annotated[
         list[Path] | None,
         typer.Argument(
@@ -50,9 +48,6 @@ def spend(
     prices: params.Prices = None,
 ) -> None:
     """Show where your agents' dollars went, and what might save some. It only reads, and needs no key."""
-    if not paths or not _has_results(paths):
-        gc.disable()  # reading logs makes no cycles, and looking for them only costs time
-        context.call_on_close(gc.enable)
     from paircost.report.documents.spend import one_screen, spend_as_json, table_by
     from paircost.sources.price_file import read_price_file
     from paircost.sources.sessions.lines import Reading
@@ -92,10 +87,6 @@ def _moment(since: str) -> float:
         raise BadInputError(f"--since takes a date such as 2026-12-01 or an age such as 7d, not {since!r}.") from None
 
 
-def _has_results(paths: list[Path]) -> bool:
-    return any((path / "record.sqlite").is_file() for path in paths)
-
-
 def _read(paths: list[Path], reading: "Reading", cards: "dict[str, PriceCard]") -> "SpendReport":
     from paircost.analysis.spend.gaps import gaps_in
     from paircost.analysis.spend.levers import ranked_levers
@@ -104,7 +95,7 @@ def _read(paths: list[Path], reading: "Reading", cards: "dict[str, PriceCard]") 
     from paircost.report.documents.spend import SpendReport
     from paircost.sources.sessions.find import find_logs, own_log_folders, read_logs
 
-    if _has_results(paths):
+    if any((path / "record.sqlite").is_file() for path in paths):
         if cards:
             raise BadInputError("--prices is for logs. A results folder keeps the prices at which it was metered.")
         return _read_trials(paths, reading.since)

@@ -9,8 +9,6 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal
 
-from msgspec import Struct
-
 from paircost.pricing.tokens import Tokens
 
 # Sources. A tool's results are TOOL + its name.
@@ -30,6 +28,7 @@ SKILLS = "skills"
 MCP = "mcp:"
 
 IMAGE_CHARS = 4_500  # an image is some 1,600 tokens, whatever the length of its encoding
+SUMMARY_TOKENS = 3_000  # a guess, for a compaction that was not logged
 
 Piece = tuple[str, str, int]  # a part of a prompt: its source, a detail such as a file or "", and its characters
 Role = Literal["main", "subagent", "compaction", "side"]
@@ -45,7 +44,8 @@ _WITH_SUBCOMMANDS = frozenset(
 )
 
 
-class Step(Struct, gc=False):
+@dataclass(slots=True)
+class Step:
     """One billed model call, and what its prompt gained."""
 
     model: str

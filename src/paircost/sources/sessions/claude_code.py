@@ -4,10 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from operator import itemgetter
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from paircost.pricing.tokens import Tokens
 from paircost.sources.conversation import (

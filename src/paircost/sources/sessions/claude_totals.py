@@ -6,19 +6,17 @@ is whole. Newer versions log running totals, which give the difference. Without 
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import date
 from functools import lru_cache
 
-from msgspec.structs import replace
-
 from paircost.pricing.book import undated
 from paircost.pricing.tokens import Tokens
-from paircost.sources.conversation import Step, Thread
+from paircost.sources.conversation import SUMMARY_TOKENS, Step, Thread
 from paircost.sources.sessions.claude_records import ModelTotal, RunningTotal
 from paircost.sources.sessions.lines import Reading
 
 _CHARS_PER_OUTPUT_TOKEN = 3.5
-_SUMMARY_TOKENS = 3_000
 _MOST_COMPACTION_PROMPTS = 2.5  # a compaction sends the conversation with a request for a summary, and may try twice
 _undated = lru_cache(256)(undated)
 _Counts = list[int]  # input, output, cache reads, cache writes, those of them for an hour, and web searches
@@ -52,7 +50,7 @@ class SessionTotals:
     def note_compaction(self, record_id: str | None, last: Step | None, prompt: int, at: float | None) -> None:
         if last and (mark := hash(record_id or (self._session, at))) not in self._reading.marks:
             self._reading.marks.add(mark)
-            tokens = Tokens(cache_read=prompt or last.tokens.prompt, output=_SUMMARY_TOKENS)
+            tokens = Tokens(cache_read=prompt or last.tokens.prompt, output=SUMMARY_TOKENS)
             self._compactions.append(Step(last.model, tokens, [], at))
 
     def forget_compactions(self, logged: int) -> None:

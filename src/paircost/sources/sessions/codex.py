@@ -17,6 +17,7 @@ from paircost.sources.conversation import (
     OUTPUT,
     PROMPTS,
     SKILLS,
+    SUMMARY_TOKENS,
     SYSTEM_PROMPT,
     TOOL,
     Conversation,
@@ -32,7 +33,6 @@ from paircost.util.json_values import as_dict, as_str
 
 _MOST_ANCESTORS = 50
 _REPLAY_S = 1  # an older child writes its parent's history at once, under new timestamps
-_SUMMARY_TOKENS = 3_000
 _COMMAND_IN_CODE = re.compile(r"""\bcmd["']?\s*:\s*["'`](.{1,400})""")
 _OPENINGS = {b"# AGENTS.md": INSTRUCTIONS, b"<user_instructions": INSTRUCTIONS, b"<skills_instructions": SKILLS}
 
@@ -263,7 +263,7 @@ class _Reader:
         if steps and logged:
             self.conversation.threads.append(Thread([steps.pop()], "compaction"))
         elif steps and steps[-1].paid:
-            guess = Tokens(cache_read=steps[-1].tokens.prompt, output=_SUMMARY_TOKENS)
+            guess = Tokens(cache_read=steps[-1].tokens.prompt, output=SUMMARY_TOKENS)
             self._reading.lacking_compactions.append(Step(self._model, guess, [], at))
         kept = [piece for item in (payload.replacement_history or [])[:-1] for piece in _pieces_of(item)]
         self._pending, self._sent, self._restart = [*kept, (COMPACTION, "", len(payload.message))], None, True
