@@ -33,7 +33,7 @@ def test_the_two_drafters_gate_by_gate(command):
 def test_the_two_drafters_in_words_with_the_proxy_as_the_only_gate(command):
     rows = [{key: value for key, value in row.items() if key != "gate_binary"} for row in two_drafters()]
     for baseline in ("dear", "cheap"):
-        text = command("report", rows, "--baseline", baseline, text=True)
+        text = command("report", rows, "--baseline", baseline, "--full", text=True)
         for words in ("15/20", "10/20", "$2.36", "$0.492", "cheap gets 4.8 times as many", "size between 52 and 94"):
             assert words in text
         assert "The 10 that cheap solves are a strict subset of the 15 that dear solves." in text

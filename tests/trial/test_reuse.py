@@ -156,7 +156,9 @@ def test_nothing_that_a_trial_or_its_gates_did_is_seen_later(tmp_path, seed):
                 (fresh := Workspace(tmp_path / f"fresh-{number}", tree)).create()
                 assert work_in(fresh.work) == work_in(tree)
             (kept := tmp_path / f"kept-{number}").mkdir()
-            async with resources.workspace(f"trial-{number}", SimpleNamespace(fixture=None), tree) as workspace:
+            async with resources.workspace(
+                f"trial-{number}", SimpleNamespace(fixture=None, dependencies=()), tree
+            ) as workspace:
                 assert look(workspace.root) == look(fresh.root)
                 misbehave(workspace.root, chance)
                 workspace.save_changes(TrialFolder(kept))
@@ -179,7 +181,9 @@ def births(resources, *fixtures):
     """When the same untouched file was made, in each of several trials."""
 
     async def trial(number, fixture):
-        async with resources.workspace(f"trial-{number}", SimpleNamespace(fixture=fixture)) as workspace:
+        async with resources.workspace(
+            f"trial-{number}", SimpleNamespace(fixture=fixture, dependencies=())
+        ) as workspace:
             assert (workspace.work / "a").read_text() == (fixture / "a").read_text()
             write_mapped(workspace.work / "a", None)
             return (workspace.work / "src/a").stat().st_ctime_ns

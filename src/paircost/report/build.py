@@ -42,8 +42,6 @@ def build_report(frame: TrialFrame, choices: Choices = _AS_REGISTERED, *, report
     report.findings += frame.findings
     report.findings += analysis_findings(analysis)
     if analysis.comparisons:
-        report.summary += decision_table(analysis, report.decisions)
-        report.summary += cost_section(analysis)
         report.sections += success_section(analysis)
     _add_outcomes(report, frame)
     if analysis.comparisons:
@@ -59,6 +57,8 @@ def build_report(frame: TrialFrame, choices: Choices = _AS_REGISTERED, *, report
             _add_audit(alone, run.recording)
             report.findings += [replace(each, message=f"{run.name}: {each.message}") for each in alone.findings]
             report.summary += [block for block in alone.summary if block not in report.summary]
+    if analysis.comparisons:  # last, so that whatever qualifies the headline stands under it in every view
+        report.summary += [*decision_table(analysis, report.decisions), *cost_section(analysis)]
     return report
 
 

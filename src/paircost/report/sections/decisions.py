@@ -54,7 +54,8 @@ def _decision(analysis: Analysis, row: Comparison, parts: list[Comparison], work
     elif decision == "keep":
         reason = f"It succeeds less often ({successes(row)})." if row["worse"] else f"{cost}."
     else:
-        reason = f"{cost}, {'but' if row['verdict'] == 'less' else 'and'} {doubt}." if doubt else f"{cost}."
+        link = {"less": ", but", None: ". Also,"}.get(row["verdict"], ", and")
+        reason = f"{cost}{link} {doubt}." if doubt else f"{cost}."
         reason, more_pairs = _why_dropped(analysis, row) + reason, pairs_to_decide(row, analysis.design)
     usd = row.get("baseline_mean_usd"), row.get("arm_mean_usd")
     found = Decision(
@@ -85,7 +86,7 @@ def _cost_clause(analysis: Analysis, row: Comparison) -> str:
         return f"It is equivalent in {noun}, within ±{analysis.design.equivalence_margin_pct:g}%"
     if row["verdict"] != "same":
         return "It " + (less if row["verdict"] == "less" else more).replace("{} ", "")
-    return f"There is no clear difference in {noun}"
+    return f"There is no clear difference in {noun}" + f" from {row['baseline']}" * (row["arm"] in analysis.dropped)
 
 
 def _success_doubt(analysis: Analysis, row: Comparison, parts: list[Comparison], workloads: list[str]) -> str | None:

@@ -27,7 +27,7 @@ _SENTENCE_END, _OPTION = re.compile(r"(?<=\.) "), re.compile(r"(?<!\S)--[a-z]")
 
 
 @dataclass
-class _Section:
+class Section:
     heading: Heading
     blocks: list[Block] = field(default_factory=list)
     charts: Sequence[Chart | None] = ()  # None where there was nothing to draw
@@ -48,9 +48,9 @@ def to_html(report: Report, frame: TrialFrame, *, details: bool = True) -> str:
     if report.data.get("overlap") and report.analysis.metric == "cost":
         sections += _fitted_ladder(frame)
     if pairs := pair_plots(report.analysis, trials.rows):
-        sections.append(_Section(Heading("Pair by pair", id="pairs"), charts=[pairs]))
+        sections.append(Section(Heading("Pair by pair", id="pairs"), charts=[pairs]))
     sections.sort(key=lambda section: get_args(SectionId).index(section.heading.id))
-    return _page(top, sections, report.rehearsal, trials, report.findings)
+    return page_of(top, sections, report.rehearsal, trials, report.findings)
 
 
 def grind_to_html(status: GrindReport, frame: TrialFrame) -> str:
@@ -58,14 +58,14 @@ def grind_to_html(status: GrindReport, frame: TrialFrame) -> str:
     trials = trial_list(frame, details=True)
     anchors = {frame.columns["trial"][row]: f"t{row}" for row in trials.rows}
     top, *sections = _split_at_headings(status.blocks(anchors))
-    return _page(top, [*sections, *_fitted_ladder(frame, of_grind=True)], frame.rehearsal, trials)
+    return page_of(top, [*sections, *_fitted_ladder(frame, of_grind=True)], frame.rehearsal, trials)
 
 
 def ladder_to_html(frame: TrialFrame, result: LadderResult) -> str:
     top, *sections = _split_at_headings(ladder_blocks(frame, result))
     if plot := frontier_plot(result):
-        sections.insert(0, _Section(_FRONTIER, charts=[plot]))
-    return _page(top, sections, frame.rehearsal)
+        sections.insert(0, Section(_FRONTIER, charts=[plot]))
+    return page_of(top, sections, frame.rehearsal)
 
 
 def _without_advice(report: Report, frame: TrialFrame) -> Report:
@@ -84,19 +84,19 @@ def _without_advice(report: Report, frame: TrialFrame) -> Report:
     return replace(report, summary=summary, findings=findings)
 
 
-def _page(
-    top: _Section, rest: list[_Section], rehearsal: bool, trials: TrialList | None = None, found: Sequence[Finding] = ()
+def page_of(
+    top: Section, rest: list[Section], rehearsal: bool, trials: TrialList | None = None, found: Sequence[Finding] = ()
 ) -> str:
     banner = REHEARSAL if rehearsal else ""
     return str(render("page.html", top=top, sections=rest, rehearsal=banner, trials=trials, findings=found))
 
 
-def _split_at_headings(blocks: Iterable[Block]) -> list[_Section]:
+def _split_at_headings(blocks: Iterable[Block]) -> list[Section]:
     """Return the sections, first the one under the title. The rehearsal mark is dropped: a page has a banner."""
-    sections: list[_Section] = []
+    sections: list[Section] = []
     for block in blocks:
         if isinstance(block, Heading):
-            sections.append(_Section(block))
+            sections.append(Section(block))
         elif block is not REHEARSAL_MARK:
             sections[-1].blocks.append(block)
     return sections
@@ -117,10 +117,10 @@ def _charts(heading: Heading, report: Report, frame: TrialFrame) -> Sequence[Cha
     return []
 
 
-def _fitted_ladder(frame: TrialFrame, *, of_grind: bool = False) -> Iterator[_Section]:
+def _fitted_ladder(frame: TrialFrame, *, of_grind: bool = False) -> Iterator[Section]:
     """Fit a ladder to the trials, and yield its section if passing a task from one arm to another pays."""
     if len(frame) > _MOST_TRIALS_FITTED_UNASKED:
-        yield _Section(_FRONTIER, [Paragraph("No ladder was fitted, as there are so many trials.")])
+        yield Section(_FRONTIER, [Paragraph("No ladder was fitted, as there are so many trials.")])
         return
     try:
         result = fit(frame)

@@ -7,8 +7,7 @@ from paircost.report.documents import spend as words
 from paircost.report.documents.spend import SpendReport
 from paircost.report.figures import dollars
 from paircost.report.render.html.charts import Bar, Bars, Tone, left_out
-from paircost.report.render.html.page import _page as page_of
-from paircost.report.render.html.page import _Section as Section
+from paircost.report.render.html.page import Section, page_of
 from paircost.report.source_labels import source_label
 
 _MOST_BARS, _MOST_SOURCES_IN_DETAIL, _MOST_PARTS, _MOST_SESSIONS = 12, 6, 5, 10
