@@ -9,11 +9,11 @@ import stat
 import sys
 from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 from paircost.errors import BadInputError
+from paircost.plan.tasks import Task
 from paircost.record.folder import TrialFolder
 from paircost.trial.resources import TrialResources
 from paircost.trial.sandbox.base import Sandbox
@@ -30,6 +30,10 @@ from paircost.util.files import NOT_CONTENT, content_of, digest, walk
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="copies are used again only on Linux")
 
 FILES = ["a", "b", "src/a", "src/b", "src/deep/a", "lib/a", "lib/b", "src/.git/HEAD", "lib/__pycache__/a"]
+
+
+def task_with(fixture):
+    return Task("task", {}, [], fixture, None, None, None, {})
 
 
 def write_tree(folder, text="text"):
@@ -156,9 +160,7 @@ def test_nothing_that_a_trial_or_its_gates_did_is_seen_later(tmp_path, seed):
                 (fresh := Workspace(tmp_path / f"fresh-{number}", tree)).create()
                 assert work_in(fresh.work) == work_in(tree)
             (kept := tmp_path / f"kept-{number}").mkdir()
-            async with resources.workspace(
-                f"trial-{number}", SimpleNamespace(fixture=None, dependencies=()), tree
-            ) as workspace:
+            async with resources.workspace(f"trial-{number}", task_with(None), tree) as workspace:
                 assert look(workspace.root) == look(fresh.root)
                 misbehave(workspace.root, chance)
                 workspace.save_changes(TrialFolder(kept))
@@ -181,9 +183,7 @@ def births(resources, *fixtures):
     """When the same untouched file was made, in each of several trials."""
 
     async def trial(number, fixture):
-        async with resources.workspace(
-            f"trial-{number}", SimpleNamespace(fixture=fixture, dependencies=())
-        ) as workspace:
+        async with resources.workspace(f"trial-{number}", task_with(fixture)) as workspace:
             assert (workspace.work / "a").read_text() == (fixture / "a").read_text()
             write_mapped(workspace.work / "a", None)
             return (workspace.work / "src/a").stat().st_ctime_ns
