@@ -44,11 +44,11 @@ clients: .tools/installed
 # Real proxies for the heavy tests, each in a virtualenv of its own.
 proxies: .tools/headroom/bin/headroom .tools/litellm/bin/litellm
 
-.tools/headroom/bin/headroom:
-	python3 -m venv .tools/headroom && .tools/headroom/bin/pip install --quiet 'headroom-ai[proxy]==0.42.0'
-
-.tools/litellm/bin/litellm:
-	python3 -m venv .tools/litellm && .tools/litellm/bin/pip install --quiet 'litellm[proxy]==1.99.4'
+.tools/headroom/bin/headroom: PACKAGE = headroom-ai[proxy]==0.42.0
+.tools/litellm/bin/litellm: PACKAGE = litellm[proxy]==1.99.4
+.tools/headroom/bin/headroom .tools/litellm/bin/litellm: | .venv/installed
+	$(PYTHON) -m venv --without-pip .tools/$(@F)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .tools/$(@F) '$(PACKAGE)'
 
 .tools/installed: .ci/clients.txt
 	npm install --prefix .tools --no-save --no-package-lock --no-audit --no-fund $$(cat .ci/clients.txt)

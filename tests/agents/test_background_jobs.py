@@ -64,6 +64,7 @@ def test_a_time_limit_that_comes_while_it_waits_after_its_answer_is_no_time_out(
     assert claude_trial(project, in_background("touch done.txt; while true; do sleep 1; done")).turns == 2
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("agent", "model", "step"),
     [

@@ -130,6 +130,7 @@ def assert_tokens_are_the_clients_own(project, client):
         assert metered.cache_read > 0
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", CASES)
 def test_each_arm_gets_what_it_declares_and_nothing_else(project, name):
     client, upstream = CASES[name], project.upstream
@@ -181,6 +182,7 @@ def test_each_arm_gets_what_it_declares_and_nothing_else(project, name):
     assert_tokens_are_the_clients_own(project, client)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("name", "models"),
     [
@@ -210,6 +212,7 @@ def test_a_smoke_run_resumes_its_session_in_the_sandbox_and_asks_for_no_other_ho
     assert_tokens_are_the_clients_own(project, CASES[name])
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("name", "reason", "said"),
     [

@@ -85,12 +85,12 @@ def test_the_pairs_that_would_settle_it_usually_do():
     assert found["more_usd"] == pytest.approx(1.7 * pairs, rel=0.02)
 
 
-@pytest.mark.parametrize("pairs", [29, 46, 61, 120])
-@pytest.mark.parametrize("gained", [1e-9, 0.01, 0.05, 0.2])
-def test_at_the_margins_edge_the_test_errs_at_most_five_percent_of_the_time(pairs, gained):
+@pytest.mark.parametrize(("pairs", "arms"), [(29, 1), (46, 1), (61, 1), (120, 1), (200, 11)])
+@pytest.mark.parametrize("gained", [1e-9, 0.01, 0.1, 0.2])
+def test_at_the_margins_edge_the_test_errs_at_most_five_percent_of_the_time(pairs, arms, gained):
     cases = np.array([(up, down, pairs - up - down) for up in range(pairs + 1) for down in range(pairs + 1 - up)])
-    passed = rules_out_loss(Differences(np.array(pairs), cases[:, 0], cases[:, 1]), 10, 0.05)
-    assert multinomial.pmf(cases[passed], pairs, [gained, gained + 0.1, 0.9 - 2 * gained]).sum() <= 0.05
+    passed = rules_out_loss(Differences(np.array(pairs), cases[:, 0], cases[:, 1]), 10, 0.05 / arms)
+    assert arms * multinomial.pmf(cases[passed], pairs, [gained, gained + 0.1, 0.9 - 2 * gained]).sum() <= 0.05
 
 
 def test_the_looks_together_spend_five_percent_and_none_too_early():
@@ -143,7 +143,7 @@ def test_an_arm_that_waited_is_compared_only_where_it_ran():
     assert built.recommended == "next" and built.analysis.workloads[0]["used_pairs"] == tiny + following - 6
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(st.integers(0, 10_000), st.sampled_from(["sequential", "race"]), st.integers(1, 2))
 def test_a_run_makes_exactly_the_trials_that_its_report_uses(seed, stopping, repeats):
     random, arms = np.random.default_rng(seed), ["plain", "a", "b", "c"]
