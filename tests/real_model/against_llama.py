@@ -119,7 +119,7 @@ def test_a_tool_call_that_the_server_cut_short_is_a_failed_try_and_the_grind_cli
     project.write("pool.csv", "task\nreplies.txt\n")
     project.plan(
         baseline="shell",
-        arms={"shell": shell(server), "talk": talker(server, "chat")},
+        arms={"shell": shell(server) | {"max_output_tokens": 0}, "talk": talker(server, "chat")},  # the server's limit
         workloads={
             "fix": {"tasks": "pool.csv", "prompt": "Run: touch a", "gates": [{"name": "made", "run": "test -f {task}"}]}
         },
