@@ -53,6 +53,11 @@ def run(folder, pairs):
     return paircost("run", inputs.plan(shared, pairs), "--rehearse", "--out", shared / "results")
 
 
+def show(folder, pairs):
+    path = results(folder, pairs)
+    return paircost("show", path, min(path.glob("trials/*")).name)
+
+
 def results(folder, pairs):
     if not (path := _shared(folder, pairs) / "results").exists():
         python(run(folder, pairs), folder)
@@ -120,6 +125,8 @@ CASES = [
     Case("grind", on(lambda folder, n: inputs.plan(folder, n, "[grind]"), "grind", "--rehearse"), 8, "tasks"),
     Case("report, results", on(results, "report", "--html", "report.html"), _PAIRS, "pairs"),
     Case("trials, results", on(results, "trials", "--json"), _PAIRS, "pairs"),
+    Case("spend, results", on(results, "spend", "--html", "spend.html"), _PAIRS, "pairs"),
+    Case("show", show, _PAIRS, "pairs"),
     Case("publish", publish, _PAIRS, "pairs"),
     Case("verify", on(bundle, "verify"), _PAIRS, "pairs"),
     Case("report, bundle", on(bundle, "report"), _PAIRS, "pairs"),
