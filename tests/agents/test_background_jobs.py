@@ -8,6 +8,8 @@ from support.project import CLIENTS, need, need_client
 
 from paircost.rehearsal.script import Script, ToolCall
 
+pytestmark = pytest.mark.heavy  # the real clients
+
 SERVER = f"{sys.executable} -m http.server 0 --bind 127.0.0.1"
 COMMIT = "git init -q && git commit -q --allow-empty -m work && touch done.txt"
 
@@ -64,7 +66,6 @@ def test_a_time_limit_that_comes_while_it_waits_after_its_answer_is_no_time_out(
     assert claude_trial(project, in_background("touch done.txt; while true; do sleep 1; done")).turns == 2
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("agent", "model", "step"),
     [

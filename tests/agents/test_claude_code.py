@@ -9,6 +9,8 @@ from support.project import REAL_KEY
 
 from paircost.rehearsal.script import Script, ToolCall
 
+pytestmark = pytest.mark.heavy  # the real clients
+
 TESTS = "import unittest\nfrom add import add\nclass T(unittest.TestCase):\n    def test(self): assert add(2, 3) == 5\n"
 
 

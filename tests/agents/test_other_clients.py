@@ -14,6 +14,8 @@ from paircost.agents.base import json_lines
 from paircost.pricing.tokens import Tokens
 from paircost.rehearsal.script import Script, ToolCall
 
+pytestmark = pytest.mark.heavy  # the real clients
+
 PROMPT = '--help "quoted" $(touch injected) `id`; naïve'
 MCP_SERVER = mcp_server('os.environ["SIGN"]')
 
@@ -130,7 +132,6 @@ def assert_tokens_are_the_clients_own(project, client):
         assert metered.cache_read > 0
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize("name", CASES)
 def test_each_arm_gets_what_it_declares_and_nothing_else(project, name):
     client, upstream = CASES[name], project.upstream
@@ -182,7 +183,6 @@ def test_each_arm_gets_what_it_declares_and_nothing_else(project, name):
     assert_tokens_are_the_clients_own(project, client)
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("name", "models"),
     [
@@ -212,7 +212,6 @@ def test_a_smoke_run_resumes_its_session_in_the_sandbox_and_asks_for_no_other_ho
     assert_tokens_are_the_clients_own(project, CASES[name])
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("name", "reason", "said"),
     [

@@ -10,6 +10,8 @@ from support.project import need
 
 from paircost.rehearsal.script import Script, ToolCall
 
+pytestmark = pytest.mark.heavy  # the real clients
+
 TOKEN = "made-up-tracker-token-51c7"
 
 
@@ -176,7 +178,6 @@ OTHER_PROJECTS = {
 }
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize("name", OTHER_PROJECTS)
 def test_other_clients_load_the_project_their_settings_and_a_remote_server(project, name):
     use(project, name, [{"gemini": "gemini-3.8-flash", "codex": "gpt-6.3-astra"}.get(name, "gpt-5.5")] * 2)
