@@ -1,10 +1,10 @@
 """Real clients that answer while a command of theirs still runs."""
 
-import os
 import sys
 
 import pytest
-from support.project import CLIENTS, need, need_client
+from support.clients import add_ripgrep
+from support.project import need, need_client
 
 from paircost.rehearsal.script import Script, ToolCall
 
@@ -80,7 +80,6 @@ def test_a_time_limit_that_comes_while_it_waits_after_its_answer_is_no_time_out(
     ],
 )
 def test_the_other_agents_can_commit_and_do_not_wait_for_a_server(project, agent, model, step):
-    for ripgrep in CLIENTS.parent.glob("@openai/codex-*/vendor/*/codex-path"):
-        project.env["PATH"] += os.pathsep + str(ripgrep)
+    add_ripgrep(project)
     project.plan(limits={"cap_usd": 100})
     assert trial_of(project, agent, model, step, COMMIT).turns == 3

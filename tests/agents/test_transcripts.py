@@ -1,13 +1,13 @@
 """Each real client's conversation, through a subagent and a compaction, as the meter keeps it."""
 
 import json
-import os
 import re
 from collections import Counter
 from dataclasses import replace
 
 import pytest
-from support.project import CLIENTS, RATES, Project, need_client
+from support.clients import add_ripgrep
+from support.project import RATES, Project, need_client
 from support.upstream import Upstream
 
 from paircost.rehearsal.script import Script, ToolCall
@@ -49,7 +49,7 @@ def test_subagents_and_compaction_are_told_apart_and_the_sources_add_up(tmp_path
     model, spawn = CASES[client]
     with Scripted() as upstream:
         project = Project(tmp_path, upstream)
-        project.env["PATH"] += f"{os.pathsep}{next(CLIENTS.parent.glob('@openai/codex-*/vendor/*/codex-path'))}"
+        add_ripgrep(project)
         project.plan(arms={"new": {"agent": client, "model": model, "command": None, "env": None}})
         project.plan(design={"pairs": 1}, limits={"cap_usd": 100, "trial_timeout_s": 200}, prices={model: RATES})
         project.plan(workloads={"fix": {"follow_ups": ["Go on."]}})

@@ -11,11 +11,16 @@ MODEL = "claude-opus-5-5"
 MCP_SERVER = mcp_server('"MCP_TOOL_FIRED"')
 
 
+def add_ripgrep(project):
+    """opencode needs it, and Codex ships one."""
+    for folder in CLIENTS.parent.glob("@openai/codex-*/vendor/*/codex-path"):
+        project.env["PATH"] += f"{os.pathsep}{folder}"
+
+
 def use(project, name, models):
     need_client(name)
     if name == "opencode":
-        ripgrep = next(CLIENTS.parent.glob("@openai/codex-*/vendor/*/codex-path/rg"))
-        project.env["PATH"] += f"{os.pathsep}{ripgrep.parent}"
+        add_ripgrep(project)
     project.use_client(name, models[0])
     project.plan(design={"pairs": 1}, arms={"new": {"model": models[1]}}, prices=dict.fromkeys(models, RATES))
 

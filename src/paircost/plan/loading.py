@@ -80,6 +80,11 @@ class LoadedPlan:
         """Return the same plan as that version of the defaults reads it."""
         return self if version == self.defaults_version else load_plan(self.path, version)
 
+    @property
+    def pools(self) -> dict[str, list[Task]]:
+        """The tasks of each workload that is a pool."""
+        return {name: tasks for name, tasks in self.tasks.items() if self.plan.workloads[name].tasks}
+
     def pairs(self, workload: str) -> int:
         """Return the measured pairs that the plan allows."""
         declared = self.plan.workloads[workload]

@@ -92,11 +92,7 @@ def make_lock(loaded: LoadedPlan, clients: Mapping[str, str], earlier: Lock | No
         locked_at=locked_at,
         made_with=earlier.made_with if earlier else {name: version(name) for name in ("paircost", "genai-prices")},
         plan=loaded.plan,
-        tasks={
-            name: [{"task": task.id, **task.features} for task in tasks]
-            for name, tasks in loaded.tasks.items()
-            if loaded.plan.workloads[name].tasks
-        },
+        tasks={name: [{"task": task.id, **task.features} for task in tasks] for name, tasks in loaded.pools.items()},
         files=files,
         judges={name: _judging_digest(loaded, name, files) for name in loaded.tasks},
         prices=_prices(loaded.plan, kept, locked_at.date()),

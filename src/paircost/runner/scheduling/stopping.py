@@ -19,8 +19,7 @@ class StoppingRule:
     def __init__(self, loaded: LoadedPlan, earlier: dict[PairKey, PairOutcome]) -> None:
         self.arms: frozenset[str] | None = None  # the candidates of a race that run now; None for all
         self.stopped: set[str] = set()  # workloads
-        pools = {name: tasks for name, tasks in loaded.tasks.items() if loaded.plan.workloads[name].tasks}
-        self._registration = Registration.of(loaded.plan, pools)
+        self._registration = Registration.of(loaded.plan, loaded.pools)
         self._pairs = earlier
         self.last_pairs = {name: loaded.pairs(name) for name in loaded.plan.workloads}
         self._missing: dict[str, set[int]] = {}  # before each workload's next look
